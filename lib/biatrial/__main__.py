@@ -1,0 +1,5 @@
+"""`python -m biatrial` is the `biatrial` command."""
+
+from biatrial.cli.main import main
+
+main()

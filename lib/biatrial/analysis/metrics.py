@@ -1,0 +1,67 @@
+"""How far one mask lies from another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, spatial
+
+from biatrial.volumes.grid import Grid, bounding_box
+from biatrial.volumes.morphology import Mask
+
+_IN_PLANE = ndimage.generate_binary_structure(2, 1)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The agreement of a predicted mask with the true one."""
+
+    dice: float
+    #: The mean distance between the two surfaces, over the voxels of both.
+    asd_mm: float
+    #: The larger of the 95th percentiles of the distances from each surface to the other.
+    hd95_mm: float
+
+
+def dice(one: Mask, other: Mask) -> float:
+    """Twice the overlap over the sum of the sizes; 1 if both masks are empty."""
+    total = np.count_nonzero(one) + np.count_nonzero(other)
+    return 2 * np.count_nonzero(one & other) / total if total else 1.0
+
+
+def compare(predicted: Mask, true: Mask, grid: Grid) -> Scores:
+    """Score a prediction of a structure that is there.
+
+    A prediction that misses it has no surface. It is given the length of the grid's diagonal for
+    both distances, so that missing a structure can never improve a mean.
+    """
+    if not predicted.any():
+        diagonal = float(np.linalg.norm(grid.spacing * grid.shape))
+        return Scores(0.0, diagonal, diagonal)
+    box = bounding_box(predicted | true)
+    surfaces = [
+        grid.to_world(np.argwhere(mask[box] & ~ndimage.binary_erosion(mask[box])))
+        for mask in (predicted, true)
+    ]
+    there, back = (
+        spatial.KDTree(target, balanced_tree=False).query(source, workers=-1)[0]
+        for source, target in (surfaces, surfaces[::-1])
+    )
+    return Scores(
+        dice=dice(predicted[box], true[box]),
+        asd_mm=float(np.concatenate([there, back]).mean()),
+        hd95_mm=float(max(np.percentile(there, 95), np.percentile(back, 95))),
+    )
+
+
+def added_path_mm(draft: Mask, corrected: Mask, grid: Grid) -> float:
+    """The length of the corrected outlines, slice by slice, that is not on the draft's outlines.
+
+    Slices are those across the grid's coarsest axis, in which people draw.
+    """
+    across = 2 - int(grid.spacing[::-1].round(3).argmax())
+    box = bounding_box(draft | corrected)
+    neighbours = np.expand_dims(_IN_PLANE, across)
+    before, after = (
+        m[box] & ~ndimage.binary_erosion(m[box], neighbours) for m in (draft, corrected)
+    )
+    return float(np.count_nonzero(after & ~before) * np.delete(grid.spacing, across).mean())

@@ -1,0 +1,1 @@
+"""Model folders and the two-stage pipeline that runs them."""

@@ -1,0 +1,67 @@
+"""Holding a network's output to what atria can be."""
+
+import numpy as np
+from scipy import ndimage
+
+from biatrial.volumes.grid import bounding_box
+from biatrial.volumes.morphology import Mask, grown
+from biatrial.volumes.structures import CAVITIES, Atrium
+from biatrial.volumes.volume import LabelMap
+
+# The members may place a cavity's edge this far from the localiser's, and no farther.
+_STRAY_MM = 20
+_WALL_REACH_MM = 5
+
+
+def largest_pair(atria: LabelMap) -> LabelMap:
+    """The localiser's output less all but its largest piece. The atria touch, so they are one."""
+    found = atria.voxels > 0
+    return atria.with_voxels(
+        atria.voxels * (found & best_piece(grown(found, atria.grid, 5), found))
+    )
+
+
+def tidied(label: LabelMap, located: LabelMap) -> LabelMap:
+    """One solid piece for each cavity, and each wall next to its own.
+
+    A cavity's piece is the one that the localiser agrees with, which need not be the largest: a
+    network that has only seen crops can take a ventricle for an atrium.
+    """
+    grid = label.grid
+    plausible = grown(located.voxels > 0, grid, _STRAY_MM)
+    box = bounding_box(plausible)
+    raw = label.voxels[box] * plausible[box]
+    result = np.zeros_like(label.voxels)
+    tidy = result[box]
+
+    near = {}
+    for atrium in Atrium:
+        cavity = best_piece(raw == atrium.cavity, located.voxels[box] == atrium.cavity)
+        tidy[cavity] = atrium.cavity
+        near[atrium] = grown(cavity, grid, _WALL_REACH_MM)
+    wall = (raw == Atrium.RA.wall) | (raw == Atrium.LA.wall)
+    for atrium, other in (tuple(Atrium), tuple(Atrium)[::-1]):
+        tidy[wall & near[atrium] & ((raw == atrium.wall) | ~near[other])] = atrium.wall
+    for cavity_value in CAVITIES:
+        _fill_holes(tidy, cavity_value)
+    return label.with_voxels(result)
+
+
+def best_piece(mask: Mask, evidence: Mask) -> Mask:
+    """The connected piece that holds the most evidence; failing any, the largest."""
+    result = np.zeros_like(mask)
+    box = bounding_box(mask)
+    pieces, count = ndimage.label(mask[box].T)
+    if count:
+        overlap = np.bincount(pieces[evidence[box].T], minlength=count + 1)[1:]
+        score = overlap if overlap.any() else np.bincount(pieces.ravel())[1:]
+        result[box] = score.argmax() + 1 == pieces.T
+    return result
+
+
+def _fill_holes(voxels: np.ndarray, value: int) -> None:
+    """Give a cavity whatever it encloses on all sides."""
+    part = voxels[bounding_box(voxels == value)].T
+    if part.size:
+        outside, _ = ndimage.label(np.pad(part != value, 1, constant_values=True))
+        part[outside[1:-1, 1:-1, 1:-1] > 1] = value

@@ -1,0 +1,158 @@
+"""A model, and the folder that holds it: `model.json` and one safetensors file per network."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import safetensors.torch
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+
+from biatrial.errors import ConflictError, ModelError, describe_invalid
+from biatrial.networks.unet import UNet, UNetSpec
+from biatrial.storage import atomic
+from biatrial.volumes.structures import Atrium, Structure
+
+STARTER = Path(__file__).with_name("starter")
+DESCRIPTION_FILE = "model.json"
+
+Millimetres = Annotated[float, Field(ge=0.2, le=20)]
+NetworkName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$")]
+
+
+class Architecture(BaseModel):
+    """The two stages. Triples run left, posterior, superior."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    localiser: UNetSpec
+    localiser_spacing_mm: tuple[Millimetres, Millimetres, Millimetres]
+    members: dict[NetworkName, UNetSpec] = Field(min_length=1)
+    spacing_mm: tuple[Millimetres, Millimetres, Millimetres]
+    #: The least size, in voxels, of the region that the members label.
+    region: tuple[PositiveInt, PositiveInt, PositiveInt]
+    fusion: Literal["mean"] = "mean"
+
+
+class Lineage(BaseModel):
+    """Where a model's weights came from. It holds content hashes, never names."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    #: The identity of the model that training started from.
+    parent: str | None = None
+    #: `Volume.digest` of each scan that this model or an ancestor learned from.
+    scans: tuple[str, ...] = ()
+    #: The training steps taken at each stage.
+    steps: dict[str, int] = {}
+    seed: int = 0
+    device: str = "cpu"
+
+
+class Description(BaseModel):
+    """The content of `model.json`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Literal[1]
+    architecture: Architecture
+    lineage: Lineage
+    #: The SHA-256 of each weights file.
+    files: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Model:
+    """A localiser that tells the RA and the LA from background, and the members that label."""
+
+    architecture: Architecture
+    lineage: Lineage
+    localiser: UNet
+    members: dict[str, UNet]
+
+    @classmethod
+    def untrained(cls, architecture: Architecture, lineage: Lineage | None = None) -> Self:
+        """A model with random weights."""
+        localiser = UNet(architecture.localiser, len(Atrium) + 1)
+        members = {n: UNet(spec, len(Structure) + 1) for n, spec in architecture.members.items()}
+        return cls(architecture, lineage or Lineage(), localiser, members)
+
+    @classmethod
+    def load(cls, folder: Path = STARTER) -> Self:
+        """Read a model folder.
+
+        Raises:
+            ModelError: if any file is missing, altered or does not fit the description.
+        """
+        description = read_description(folder)
+        model = cls.untrained(description.architecture, description.lineage)
+        if description.files.keys() != model.files.keys():
+            raise _damaged(folder / DESCRIPTION_FILE, "its files are not those of its networks")
+        for name, network in model.files.items():
+            path = folder / name
+            if not path.is_file():
+                raise _damaged(path, "the file is missing")
+            content = path.read_bytes()
+            if hashlib.sha256(content).hexdigest() != description.files[name]:
+                raise _damaged(path, f"its checksum is not the one in {DESCRIPTION_FILE}")
+            try:
+                network.load_state_dict(safetensors.torch.load(content))
+            except (RuntimeError, safetensors.SafetensorError) as error:
+                detail = " ".join(str(error).split())[:200]
+                raise _damaged(path, f"it is not the network described ({detail})") from error
+        return model
+
+    @property
+    def files(self) -> dict[str, UNet]:
+        """Every network, by the name of its file."""
+        members = {f"member-{name}.safetensors": network for name, network in self.members.items()}
+        return {"localiser.safetensors": self.localiser} | members
+
+    def save(self, folder: Path) -> None:
+        """Write a new model folder, whole or not at all. Weights are stored in half precision."""
+        require_vacant(folder)
+        with atomic(folder) as staged:
+            staged.mkdir()
+            files = {}
+            for name, network in self.files.items():
+                weights = {k: v.half().contiguous().cpu() for k, v in network.state_dict().items()}
+                content = safetensors.torch.save(weights)
+                (staged / name).write_bytes(content)
+                files[name] = hashlib.sha256(content).hexdigest()
+            description = Description(
+                format=1, architecture=self.architecture, lineage=self.lineage, files=files
+            )
+            (staged / DESCRIPTION_FILE).write_text(description.model_dump_json(indent=2) + "\n")
+
+
+def read_description(folder: Path) -> Description:
+    """Read a folder's `model.json`."""
+    path = folder / DESCRIPTION_FILE
+    if not path.is_file():
+        raise ModelError(
+            f"{folder}: not a model, as it has no {DESCRIPTION_FILE}. "
+            "Give a folder that `biatrial train` or `biatrial finetune` wrote."
+        )
+    try:
+        return Description.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise _damaged(path, describe_invalid(error)) from error
+
+
+def identity(folder: Path) -> str:
+    """A short hash of a model's weights."""
+    checksums = "".join(sorted(read_description(folder).files.values()))
+    return hashlib.sha256(checksums.encode()).hexdigest()[:16]
+
+
+def require_vacant(folder: Path) -> None:
+    """Refuse a place for a model where something would be overwritten."""
+    if folder.is_file() or any(folder.glob("*")):
+        raise ConflictError(f"{folder}: it already exists. Choose a new folder for the model.")
+
+
+def _damaged(path: Path, cause: str) -> ModelError:
+    return ModelError(
+        f"{path}: {cause}. Copy the whole model folder again, or upgrade biatrial if a later "
+        "release wrote it."
+    )

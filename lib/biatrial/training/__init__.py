@@ -1,0 +1,1 @@
+"""Recipes, sampling, the loss and the one trainer."""

@@ -1,0 +1,64 @@
+"""Muon for the convolutions and AdamW for the rest.
+
+Muon orthogonalises each layer's step. In a budget of minutes it fits better and generalises better
+than AdamW alone, for a few milliseconds a step.
+"""
+
+import torch
+from torch import Tensor, nn
+
+_MUON_MOMENTUM = 0.9
+
+
+class Optimiser:
+    """Updates a module's weights from their gradients, undoing float16's loss scaling."""
+
+    def __init__(self, module: nn.Module, weight_decay: float, scaler: torch.GradScaler) -> None:
+        self._module = module
+        self._scaler = scaler
+        # The first and last layers have too few inputs or outputs to orthogonalise.
+        named = dict(module.named_parameters())
+        inner = {n for n, w in named.items() if w.ndim == 5 and not ("head" in n or "stem.0" in n)}
+        self._matrices = {w: _as_matrix(w.data) for name, w in named.items() if name in inner}
+        rest = [weight for name, weight in named.items() if name not in inner]
+        muon = torch.optim.Muon(
+            self._matrices.values(),
+            weight_decay=weight_decay,
+            momentum=_MUON_MOMENTUM,
+            ns_steps=4,
+            adjust_lr_fn="match_rms_adamw",
+        )
+        self._parts = (muon, torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0, fused=True))
+
+    def step(self, learning_rate: float) -> None:
+        """Take one step and clear the gradients."""
+        for weight, matrix in self._matrices.items():
+            matrix.grad = None if weight.grad is None else _as_matrix(weight.grad)
+        for part in self._parts:
+            part.param_groups[0]["lr"] = learning_rate
+            self._scaler.step(part)
+        self._scaler.update()
+        self._module.zero_grad()
+
+    def state(self) -> dict[str, Tensor]:
+        """The momenta, under flat names."""
+        return {
+            f"optimiser/{number}/{index}/{key}": tensor
+            for number, part in enumerate(self._parts)
+            for index, entry in part.state_dict()["state"].items()
+            for key, tensor in entry.items()
+        }
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        """Take up what `state` returned."""
+        whole = [part.state_dict() for part in self._parts]
+        for name, tensor in state.items():
+            _, number, index, key = name.split("/")
+            whole[int(number)]["state"].setdefault(int(index), {})[key] = tensor
+        for part, stored in zip(self._parts, whole, strict=True):
+            part.load_state_dict(stored)
+
+
+def _as_matrix(kernel: Tensor) -> Tensor:
+    """A view of a channels-last kernel with one row per output."""
+    return kernel.movedim(1, 4).view(len(kernel), -1)

@@ -1,0 +1,122 @@
+"""Drawing augmented training patches from a case.
+
+Slices are moved within their plane and never mixed: they are four times as thick as a pixel is
+wide, and a wall interpolated between two of them is no longer where its label says. Nothing is
+mirrored, since that would put the RA on the LA's side.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from biatrial.datasets.chance import Chance, blurred, enlarged, remapped
+from biatrial.segmentation.intensity import standardised
+from biatrial.training.cases import Case
+from biatrial.training.recipe import Augmentation
+from biatrial.training.targets import ANYTHING, BACKGROUND, bits
+from biatrial.volumes.grid import Shape, as_shape
+from biatrial.volumes.structures import WALLS
+
+_SIZE_STEPS = np.array([4, 16, 16])  # few distinct sizes, since each compiles its own kernels
+_BEND_CELL_MM = 22
+
+
+def fitted(size: Shape, case: Case) -> Shape:
+    """A patch size (i, j, k) as a tensor's shape, cut down to about the size of a small case."""
+    room = np.maximum(np.round(case.image.shape / _SIZE_STEPS - 0.25), 2) * _SIZE_STEPS
+    return as_shape(np.minimum(size[::-1], room))
+
+
+def draw_patch(
+    case: Case, shape: Shape, most: Augmentation, chance: Chance
+) -> tuple[Tensor, Tensor]:
+    """A standardised image and its targets, both of `shape`, from around a point of the atria."""
+    extent = np.array(case.image.shape)
+    zoom = chance.factor(most.zoom) * np.array([chance.factor(most.zoom**0.5) for _ in shape])
+    reach = np.minimum(np.array(shape) / zoom, extent) / 2
+    centre = case.focus[chance.numbers.integers(len(case.focus))].astype(float)
+    centre += chance.numbers.uniform(-0.5, 0.5, 3) * reach
+    centre = centre.clip(0.9 * reach, extent - 0.9 * reach)
+
+    wanted = np.round(centre[0] + (np.arange(shape[0]) - shape[0] / 2) / zoom[0]).astype(int)
+    slices = wanted[(wanted >= 0) & (wanted < extent[0])]
+    slices = np.pad(slices, (0, shape[0] - len(slices)), "reflect")
+    where = _positions(case, shape, centre, zoom, most, chance)
+
+    def sampled(array: np.ndarray, mode: str, padding: str) -> Tensor:
+        stack = torch.from_numpy(array[slices]).to(chance.device).float()
+        return functional.grid_sample(stack[:, None], where, mode, padding, False)[:, 0]
+
+    image = sampled(case.image, "bilinear", "reflection")
+    allowed = sampled(case.allowed, "nearest", "zeros").byte()
+    allowed.masked_fill_(allowed == 0, ANYTHING)
+    if most.tissue:
+        image = _other_patient(image, allowed, most.tissue, chance)
+    return standardised(_other_scanner(image, most.intensity, chance)), allowed
+
+
+def _positions(
+    case: Case,
+    shape: Shape,
+    centre: np.ndarray,
+    zoom: np.ndarray,
+    most: Augmentation,
+    chance: Chance,
+) -> Tensor:
+    """Where each pixel is taken from, as `grid_sample` wants it: shape (k, j, i, 2)."""
+    spacing = case.spacing
+    size_mm = np.array(shape) * spacing / zoom
+    knots = [np.linspace(-mm / 2, mm / 2, round(mm / _BEND_CELL_MM) + 2) for mm in size_mm]
+    z, y, x = np.meshgrid(*knots, indexing="ij")
+    most_turn = math.radians(most.rotation_degrees)
+    turn = chance.between(-most_turn, most_turn)
+    bend = chance.between(0, most.bend_mm)
+    turned = {
+        2: x * math.cos(turn) - y * math.sin(turn),
+        1: x * math.sin(turn) + y * math.cos(turn),
+    }
+    planes = []
+    for axis, mm in turned.items():
+        lean = chance.between(-most_turn, most_turn) / 2 * z
+        index = centre[axis] + (mm + lean + chance.numbers.normal(0, bend, z.shape)) / spacing[axis]
+        unit = 2 * index / case.image.shape[axis] - 1
+        planes.append(
+            enlarged(torch.tensor(unit, dtype=torch.float32, device=chance.device), shape)
+        )
+    return torch.stack(planes, -1)
+
+
+def _other_patient(image: Tensor, allowed: Tensor, strength: float, chance: Chance) -> Tensor:
+    """Give the wall other patches of scar, and the surroundings another brightness."""
+    shape = image.shape
+    if chance.happens(0.5):
+        wall = blurred(((allowed & ~bits(*WALLS)) == 0).float(), chance.between(1, 2))
+        scar = (chance.field(shape, (6, 7, 8)) + chance.between(-1, 1)).clamp_(min=-0.3)
+        image = image * (1 + wall.square_() * scar * (chance.between(0, 0.4) * strength))
+    if chance.happens(0.5):
+        outside = blurred(((allowed & BACKGROUND) > 0).float(), chance.between(1, 4)).square_()
+        level = image[(allowed & BACKGROUND) == 0][::16].mean().nan_to_num(0.5)
+        grey = outside * (level - image).clamp_(min=0) * (image / level * 3).clamp_(max=1)
+        uptake = chance.field(shape, (4, 5, 6)) * 0.35 + chance.between(-0.2, 0.6)
+        image = (image + grey * uptake * strength).abs_()
+    return image
+
+
+def _other_scanner(image: Tensor, strength: float, chance: Chance) -> Tensor:
+    """Change the bias field, contrast, sharpness and noise."""
+    shape = image.shape
+    if chance.happens(0.3):
+        curve = np.linspace(0, 1, 7) + chance.numbers.normal(0, 0.05 * strength, 7)
+        image = remapped(image / image.max().clamp(min=1), curve.tolist())
+    bias = chance.field(shape, (2, 3, 3)) * chance.between(0, 0.2 * strength)
+    image = torch.exp(image.clamp(min=1e-3).log_() * chance.factor(1 + 0.5 * strength) + bias)
+    if chance.happens(0.3):
+        soft = blurred(image, chance.between(0.6, 1.5))
+        image = torch.lerp(image, soft, chance.between(-1, 1) * min(strength, 1))
+    if chance.happens(0.5):
+        level = chance.between(0, 0.2 * strength) * image.mean()
+        image = (image + chance.grain(shape, chance.between(0.4, 1)) * level).abs_()
+    return image

@@ -1,0 +1,42 @@
+"""How long a run may take, and how far it has come."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How long to train: a time, or a number of steps, which makes a run repeatable."""
+
+    seconds: float = float("inf")
+    steps: float = float("inf")
+
+    def __mul__(self, share: float) -> "Budget":
+        return Budget(self.seconds * share, self.steps * share)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A report from a run."""
+
+    #: What it is doing, in a few words.
+    activity: str
+    #: How much of the training is done, from 0 to 1.
+    done: float = 0
+    seconds_left: float | None = None
+    loss: float | None = None
+
+    def __str__(self) -> str:
+        if self.seconds_left is None:
+            return self.activity
+        minutes, seconds = divmod(round(self.seconds_left), 60)
+        return (
+            f"{self.activity}: {self.done:.0%}, {minutes}:{seconds:02} left, loss {self.loss:.3f}"
+        )
+
+
+Reporter = Callable[[Progress], None]
+
+
+def silent(progress: Progress) -> None:
+    """The reporter for callers that show nothing."""

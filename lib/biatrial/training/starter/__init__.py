@@ -1,0 +1,1 @@
+"""Building the starter model from public scans that are not LGE, and from phantoms."""

@@ -1,0 +1,102 @@
+"""Finding the RA in scans where only the LA is labelled.
+
+A small network learns the RA from whole-heart shapes, and what real scans look like from the scans
+themselves. The RAs that it finds are model-labelled.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from biatrial.datasets.chance import Chance, blurred
+from biatrial.datasets.hearts import Heart
+from biatrial.datasets.posing import ATRIA_CENTRE, pose
+from biatrial.networks.unet import UNet, UNetSpec
+from biatrial.segmentation.anatomy import best_piece
+from biatrial.segmentation.pipeline import network_input
+from biatrial.training.cases import Case
+from biatrial.training.recipe import Schedule
+from biatrial.training.runs import Run
+from biatrial.training.targets import BACKGROUND, Targets, bits, by_atrium, targets_of
+from biatrial.volumes.grid import Grid
+from biatrial.volumes.morphology import distance_to, grown
+from biatrial.volumes.resample import positions, resample
+from biatrial.volumes.structures import Atrium, Structure
+from biatrial.volumes.volume import LabelMap, Scan
+
+_SPEC = UNetSpec(dimensions=3, widths=(16, 32, 64, 96, 128), slice_strides=(1, 2, 2, 2), fold=2)
+_SCHEDULE = Schedule(share=1, learning_rate=6e-3, patches=((112, 112, 40), (96, 96, 48)), batch=1)
+_SHAPE, _SPACING = (128, 128, 56), (1.25, 1.25, 2.5)
+_SHARE = 0.15
+_STEPS_PER_POSE = 50
+_DIMMEST_BLOOD = 0.55
+_LA_TO_RA = (32, 28, -18)  # RAS millimetres, about as in the whole-heart shapes
+
+
+def label_right_atria(
+    scans: Sequence[tuple[Scan, LabelMap]], shapes: Sequence[Heart], run: Run, work: Path
+) -> list[LabelMap]:
+    """Each scan's label with an RA cavity added. It takes some steps on top of the run's budget."""
+    rendered = [
+        _rendered(shapes[n % len(shapes)], work / f"shape-{n}", Chance(run.seed, n))
+        for n in range(int(run.budget.steps) // _STEPS_PER_POSE + 1)
+    ]
+    real = [_partly_labelled(*pair, work / f"scan-{n}") for n, pair in enumerate(scans)]
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(run.seed)
+        network = UNet(_SPEC, classes=len(Atrium) + 1)
+    cases = rendered + real * max(len(rendered) // len(real) // 2, 1)
+    extra = replace(run, budget=run.budget * _SHARE)
+    extra.train_stage("teacher", {"teacher": network}, _SCHEDULE, cases, work, span=(0, 1))
+    return [_with_right_atrium(network.cpu(), *pair) for pair in scans]
+
+
+def _rendered(heart: Heart, folder: Path, chance: Chance) -> Case:
+    grid = Grid.centred(_SHAPE, _SPACING, ATRIA_CENTRE)
+    body = pose(heart, grid, chance, chance.between(0.85, 1.1))
+    right, left = (pool < 0 for pool in body.pools)
+    dimmed = 1 - torch.sigmoid((body.pools[1] - body.pools[0]) / 3) * chance.between(0, 0.3)
+    tissue = (1 - body.signal).clamp(0, 0.6) * (body.signal > 0.2)
+    signal = body.signal * dimmed + tissue * (0.1 + 0.2 * chance.field(tissue.shape, (8, 8, 8)))
+    image = blurred(signal, chance.between(0.6, 1.5)) + chance.grain(signal.shape, 1) * 0.04
+    cavities = (right & ~left) * Structure.RA_CAVITY + left * Structure.LA_CAVITY
+    targets = by_atrium(targets_of(LabelMap(cavities.byte().numpy().T, grid.affine)))
+    return Case.write(folder, Scan(image.abs().numpy().T, grid.affine), targets, grid)
+
+
+def _partly_labelled(scan: Scan, label: LabelMap, folder: Path) -> Case:
+    """What anatomy alone says. Without a core of certain RA, the network learns that real scans
+    have none.
+    """
+    grid, left = scan.grid, label.voxels == Structure.LA_CAVITY
+    smooth = ndimage.gaussian_filter(scan.voxels, (1.2, 1.2, 0) / grid.spacing)
+    blood = ~left & (smooth > _DIMMEST_BLOOD * np.median(smooth[left]))
+    from_left = distance_to(left, grid)
+    from_right = (positions(grid) - torch.tensor(label.centre() + _LA_TO_RA)).norm(dim=3).numpy().T
+
+    possible = grown(blood, grid, 2) & ~left & (from_right < 62)
+    possible[:, :, label.box[2].stop :] = False
+    allowed = targets_of(label).voxels
+    allowed[possible] = BACKGROUND | bits(Structure.RA_CAVITY)
+    allowed[blood & (from_right < 11) & (from_left > 5)] = bits(Structure.RA_CAVITY)
+    return Case.write(folder, scan, by_atrium(Targets(allowed, label.affine)), _around(scan, label))
+
+
+def _around(scan: Scan, label: LabelMap) -> Grid:
+    whole = scan.grid.axial(_SPACING)
+    region = Grid.centred(_SHAPE, _SPACING, label.centre() + ATRIA_CENTRE)
+    return whole.cropped(whole.box_around(region.corners))
+
+
+@torch.inference_mode()
+def _with_right_atrium(network: UNet, scan: Scan, label: LabelMap) -> LabelMap:
+    grid = _around(scan, label)
+    likelihood = Scan(network(network_input(scan, grid))[0].softmax(0)[1].numpy().T, grid.affine)
+    found = resample(likelihood, scan.grid).voxels * (label.voxels == 0)
+    right = ndimage.gaussian_filter(found, 2 / scan.grid.spacing) > 0.5
+    right = best_piece(right, right) & (label.voxels == 0)
+    return label.with_voxels(np.where(right, np.uint8(Structure.RA_CAVITY), label.voxels))

@@ -1,0 +1,1 @@
+"""Volumes with their geometry, label schemes, and the files that hold them."""

@@ -1,0 +1,48 @@
+"""Shape operations on masks, with sizes in millimetres."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from biatrial.volumes.grid import Grid, bounding_box
+from biatrial.volumes.structures import Atrium
+from biatrial.volumes.volume import LabelMap
+
+Mask = NDArray[np.bool_]
+
+# No atrial wall is as thick as this, and most of a cavity is thicker.
+_THICK_MM = 10
+_THICK_SHARE = 0.1
+
+
+def grown(mask: Mask, grid: Grid, mm: float) -> Mask:
+    """The mask and all within `mm` of it along each axis."""
+    reach = np.round(mm / grid.spacing).astype(int)
+    result = np.zeros_like(mask)
+    box = bounding_box(mask, reach)
+    result[box] = ndimage.maximum_filter(mask[box], 2 * reach + 1)
+    return result
+
+
+def is_thick(mask: Mask, grid: Grid) -> bool:
+    """Whether the mask is a body, like a cavity, rather than a shell, like a wall."""
+    part = mask[bounding_box(mask, 1)]
+    core = ndimage.minimum_filter(part, np.ceil(_THICK_MM / grid.spacing).astype(int))
+    return bool(core.sum() > _THICK_SHARE * part.sum())
+
+
+def distance_to(mask: Mask, grid: Grid) -> NDArray[np.float64]:
+    """Millimetres from each voxel to the nearest voxel of the mask; infinite if it is empty."""
+    if not mask.any():
+        return np.full(mask.shape, np.inf)
+    return np.asarray(ndimage.distance_transform_edt(~mask, grid.spacing))
+
+
+def with_wall(cavities: LabelMap, wall: Mask) -> LabelMap:
+    """Add a wall to a label of the cavities, giving each voxel to the nearer cavity."""
+    voxels = cavities.voxels.copy(order="K")
+    box = bounding_box(wall | (voxels > 0))
+    right, left = (distance_to(voxels[box] == atrium.cavity, cavities.grid) for atrium in Atrium)
+    sides = np.where(right < left, Atrium.RA.wall, Atrium.LA.wall)
+    voxels[box][wall[box]] = sides[wall[box]]
+    return cavities.with_voxels(voxels)
