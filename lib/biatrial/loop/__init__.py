@@ -1,0 +1,1 @@
+"""The annotation loop: drafting, choosing the next scan, and learning from corrections."""

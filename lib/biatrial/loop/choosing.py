@@ -1,0 +1,114 @@
+"""Which scan to correct next."""
+
+import random
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from scipy import stats
+
+from biatrial.loop.worklist import Item, State, distance
+from biatrial.workspace.manifest import Split
+
+
+class Strategy(StrEnum):
+    """A way to order the waiting scans. Clients preselect the first."""
+
+    RECOMMENDED = "recommended"
+    UNCERTAINTY = "uncertainty"
+    DIVERSITY = "diversity"
+    RANDOM = "random"
+    FIRST = "first"
+
+    @property
+    def description(self) -> str:
+        """For clients' menus."""
+        return {
+            Strategy.RECOMMENDED: "Doubtful and unusual scans, from new sites and patients first",
+            Strategy.UNCERTAINTY: "The draft that the model is least sure of",
+            Strategy.DIVERSITY: "The scan least like those that are labelled",
+            Strategy.RANDOM: "Any scan",
+            Strategy.FIRST: "The first scan by name",
+        }[self]
+
+
+@dataclass(frozen=True)
+class _Merit:
+    """One ground for choosing a scan, with each waiting scan's score on it."""
+
+    reason: str
+    scores: np.ndarray
+
+
+def waiting(items: list[Item]) -> list[Item]:
+    """The scans that may be handed out."""
+    return [item for item in items if item.state in (State.NEW, State.DRAFTED)]
+
+
+def ranked(items: list[Item], strategy: Strategy) -> list[tuple[Item, str]]:
+    """The waiting scans, best first, each with the reason in a few words.
+
+    Scans that were skipped, that have no draft to offer or that are locked for testing come last.
+    """
+    candidates = waiting(items)
+    if strategy is Strategy.RANDOM:
+        # Those drafted ahead are a random sample already, and spare the person a wait.
+        random.shuffle(candidates)
+        order = [
+            (item, "chosen at random") for item in sorted(candidates, key=lambda i: not i.draft)
+        ]
+    elif strategy is Strategy.FIRST or not candidates:
+        order = [(item, "first by name") for item in candidates]
+    else:
+        order = _by_merit(candidates, items, strategy)
+    learning = strategy not in (Strategy.FIRST, Strategy.RANDOM)
+
+    def lateness(item: Item) -> tuple[bool, float, bool]:
+        failed = item.draft is not None and item.draft.failure is not None
+        return failed, item.scan.held_until, learning and item.scan.split == Split.TEST
+
+    return sorted(order, key=lambda entry: lateness(entry[0]))
+
+
+def _by_merit(
+    candidates: list[Item], items: list[Item], strategy: Strategy
+) -> list[tuple[Item, str]]:
+    begun = [item for item in items if item.state in (State.CORRECTED, State.TAKEN)]
+    known = np.array([item.appearance for item in begun if item.appearance is not None])
+    sites, patients = Counter(i.scan.site for i in begun), {i.scan.patient for i in begun}
+
+    def percentiles(measure: Callable[[Item], float | None]) -> np.ndarray:
+        values = np.array([measure(item) for item in candidates], float)
+        ranks = stats.rankdata(values, nan_policy="omit")
+        return np.asarray(np.nan_to_num(ranks / max(np.isfinite(values).sum(), 1)))
+
+    doubt = _Merit(
+        "the model is unsure of its draft",
+        percentiles(lambda i: i.draft.doubt if i.draft else None),
+    )
+    novelty = _Merit(
+        "it is unlike the labelled scans",
+        percentiles(
+            lambda i: (
+                distance(i.appearance, known) if i.appearance is not None and len(known) else None
+            )
+        ),
+    )
+    merits = {Strategy.UNCERTAINTY: [doubt], Strategy.DIVERSITY: [novelty]}.get(
+        strategy, [doubt, novelty]
+    )
+    if strategy is Strategy.RECOMMENDED:
+        new_site = np.array([4 / (1 + sites[i.scan.site]) for i in candidates])
+        new_patient = np.array([1.5 * (i.scan.patient not in patients) for i in candidates])
+        merits.append(_Merit("its site has few labels", new_site - new_site.min()))
+        merits.append(_Merit("its patient has no label yet", new_patient - new_patient.min()))
+    table = np.array([merit.scores for merit in merits]).T
+    return [
+        (
+            candidates[n],
+            merits[table[n].argmax()].reason if table[n].any() else "no scan stands out yet",
+        )
+        for n in np.argsort(-table.sum(1), kind="stable")
+    ]

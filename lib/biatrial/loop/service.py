@@ -1,0 +1,143 @@
+"""The annotation loop on one studies folder: what a server does, less the HTTP."""
+
+import contextlib
+import logging
+from pathlib import Path
+
+from biatrial.errors import BusyError, VolumeFileError
+from biatrial.loop.ahead import Worker, needing_work
+from biatrial.loop.choosing import Strategy, ranked
+from biatrial.loop.drafter import Drafter
+from biatrial.loop.jobs import Job, Jobs
+from biatrial.loop.plan import Plan, draw_up, require_corrections, usable
+from biatrial.loop.settings import Settings
+from biatrial.loop.submissions import Receipt, Submissions
+from biatrial.loop.worklist import Item, State, worklist
+from biatrial.volumes.volume import LabelMap
+from biatrial.workspace.manifest import Split
+from biatrial.workspace.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+
+class Loop:
+    """Hands out scans and drafts, takes corrections, and learns from them."""
+
+    def __init__(self, studies: Path, settings: Settings) -> None:
+        self.settings = settings
+        self.workspace = Workspace(studies, settings.workspace)
+        self.drafter = Drafter(self.workspace, settings)
+        self.submissions = Submissions(self.workspace, self.drafter, settings.scheme)
+        self._worker = Worker(self._chores, self._do_chore)
+        self.jobs = Jobs(self.workspace, on_end=self._worker.wake)
+
+    def start(self) -> None:
+        """Claim the workspace, mend what a crash may have left, and begin drafting ahead."""
+        self.workspace.claim()
+        if self.settings.model:
+            self.workspace.versions.adopt(self.settings.model)
+        for item in self.items():
+            if (
+                item.revision
+                and not item.outside_label
+                and self.workspace.finals.is_behind(item.revision)
+            ):
+                self.submissions.mirror(item.revision)
+        self._worker.start()
+
+    def stop(self) -> None:
+        """End training and background work."""
+        self.jobs.stop()
+        self._worker.stop()
+
+    def items(self) -> list[Item]:
+        """Where every scan stands."""
+        return worklist(self.workspace, self.drafter)
+
+    def item(self, scan_id: str) -> Item:
+        """Where one scan stands."""
+        return worklist(self.workspace, self.drafter, self.workspace.scans.get(scan_id))[0]
+
+    def next_scan(self, strategy: Strategy, holder: str) -> tuple[Item, str] | None:
+        """Lease the best waiting scan, and say why. Files that cannot be read are passed over."""
+        items, scans = self.items(), self.workspace.scans
+        reasons = {item.scan.id: reason for item, reason in ranked(items, strategy)}
+        candidates = iter(reasons)
+        while scan_id := scans.lease(candidates, holder, self.settings.lease_minutes * 60):
+            try:
+                scans.hashed(scan_id)
+            except VolumeFileError as error:
+                logger.warning("%s", error)
+                continue
+            self._worker.wake()
+            return self.item(scan_id), reasons[scan_id]
+        taken = sum(item.state is State.TAKEN for item in items)
+        cause = (
+            f"all are labelled or set aside, but for {taken} taken"
+            if items
+            else "the folder has none"
+        )
+        logger.info("There is no scan to offer: %s.", cause)
+        return None
+
+    def hold(self, scan_id: str, holder: str) -> None:
+        """Take a scan that a person has opened, or renew their lease."""
+        self.workspace.scans.renew(scan_id, holder, self.settings.lease_minutes * 60)
+
+    def submit(
+        self,
+        scan_id: str,
+        label: LabelMap,
+        author: str,
+        minutes: float | None = None,
+        overrule: bool = False,
+    ) -> Receipt:
+        """Store a label (see `Submissions.submit`), and start training if enough have come in."""
+        receipt = self.submissions.submit(scan_id, label, author, minutes, overrule)
+        if every := self.settings.train_every:
+            since = (
+                self.jobs.latest.started
+                if self.jobs.latest
+                else self.workspace.versions.all()[-1].created
+            )
+            if (
+                sum(bool(i.revision and i.revision.created > since) for i in usable(self.items()))
+                >= every
+            ):
+                with contextlib.suppress(BusyError):
+                    self.train()
+        self._worker.wake()
+        return receipt
+
+    def train(self, minutes: float | None = None) -> Job:
+        """Start fine-tuning on every usable correction, and return at once.
+
+        Raises:
+            ConflictError: if there is none, or training is running.
+        """
+        require_corrections(self.items())
+        job = Job(minutes or self.settings.minutes, str(self.drafter.device))
+        return self.jobs.start(job, lambda: self._plan(job))
+
+    def _plan(self, job: Job) -> Plan:
+        self.workspace.scans.refresh()  # raises if scans.csv is broken, as it may lock a patient
+        for item in self.items():
+            if item.outside_label or item.revision or item.scan.split == Split.TEST:
+                self._check(item)
+        return draw_up(self.workspace, self.items(), job.minutes, job.device)
+
+    def _chores(self) -> list[Item]:
+        resting = self.jobs.running and self.drafter.device.type == "cpu"
+        return [] if resting else needing_work(self.items(), self.settings.ahead)
+
+    def _do_chore(self, item: Item) -> None:
+        if item.outside_label or item.revision:
+            self._check(item)
+        if not item.labelled:
+            self.drafter.draft_when_idle(item.scan.id)
+
+    def _check(self, item: Item) -> None:
+        """Notice a changed scan file, and take in an outside label."""
+        self.workspace.scans.hashed(item.scan.id)
+        if item.outside_label:
+            self.submissions.adopt(item.scan.id)

@@ -1,0 +1,44 @@
+"""A server's settings, parsed once."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, DirectoryPath, Field, ValidationError
+
+from biatrial.errors import BiatrialError, describe_invalid
+from biatrial.volumes.schemes import Scheme
+
+MAX_MINUTES = 7 * 24 * 60
+
+
+class Settings(BaseModel):
+    """Given as `--conf KEY VALUE` to MONAI Label, or as options to `biatrial serve`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    #: Where the workspace is, if not in the studies folder.
+    workspace: Path | None = None
+    #: A model to go on from. The first time it is given, it becomes a version and is served.
+    model: DirectoryPath | None = None
+    #: A folder of another model's labels, served as the drafts of the scans that it covers.
+    drafts: DirectoryPath | None = None
+    #: What the values mean in labels that name neither their segments nor their scheme.
+    scheme: Scheme | None = None
+    device: str = "auto"
+    #: The training budget where a request gives none.
+    minutes: float = Field(5, gt=0, le=MAX_MINUTES)
+    #: Start training after this many new corrections; 0 waits for a person.
+    train_every: int = Field(0, ge=0)
+    lease_minutes: float = Field(60, gt=0, le=MAX_MINUTES)
+    #: How many waiting scans are kept drafted and scored in the background.
+    ahead: int = Field(24, ge=0)
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """Settings from names and values, which may all be text."""
+        try:
+            return cls.model_validate(dict(given))
+        except ValidationError as error:
+            known = ", ".join(cls.model_fields)
+            raise BiatrialError(f"{describe_invalid(error)}. The settings are {known}.") from error

@@ -1,0 +1,1 @@
+"""What a team stores: scans, label revisions, leases, jobs and model versions."""

@@ -1,0 +1,112 @@
+"""Logins. Passwords are kept as bcrypt hashes, and tokens as SHA-256 hashes."""
+
+import base64
+import hashlib
+import re
+import secrets
+import time
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+
+import bcrypt
+
+from biatrial.errors import BiatrialError, ConflictError, NotFoundError
+from biatrial.workspace.database import Database
+
+TOKEN_SECONDS = 7 * 24 * 3600
+
+_NAME = re.compile(r"\w[\w.@-]{0,63}")
+_SHORTEST_PASSWORD = 8
+
+
+class Role(StrEnum):
+    """What a user may do."""
+
+    #: Correct scans and train.
+    ANNOTATOR = "annotator"
+    #: Also choose the served model and read the log.
+    ADMIN = "admin"
+
+
+@dataclass(frozen=True)
+class User:
+    """Who is making a request."""
+
+    name: str
+    role: Role
+
+
+class Users:
+    """The people who may use a server. With none, it has no logins and listens on loopback only."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[User]:
+        """Every user, by name."""
+        rows = self._database.run("SELECT name, role FROM users ORDER BY name")
+        return [User(name, Role(role)) for name, role in rows]
+
+    def add(self, name: str, password: str, role: Role) -> None:
+        """Make a login."""
+        if not _NAME.fullmatch(name):
+            raise BiatrialError(
+                f"{name!r} cannot be a user's name. Use letters, digits and . @ - _"
+            )
+        if len(password) < _SHORTEST_PASSWORD:
+            raise BiatrialError(
+                f"The password is too short. Use {_SHORTEST_PASSWORD} characters or more."
+            )
+        if name in {user.name for user in self.all()}:
+            raise ConflictError(
+                f"{name} is already a user. Remove them first to set a new password."
+            )
+        password_hash = bcrypt.hashpw(_condensed(password), bcrypt.gensalt())
+        self._database.put("users", {"name": name, "role": role, "password_hash": password_hash})
+
+    def remove(self, name: str) -> None:
+        """Delete a login and end its tokens. The person's labels stay."""
+        with self._database.transaction():
+            if not self._database.run("DELETE FROM users WHERE name = ? RETURNING 1", name):
+                raise NotFoundError(f"There is no user {name!r}. See `biatrial users list`.")
+            self._database.run("DELETE FROM tokens WHERE user = ?", name)
+
+    def log_in(self, name: str, password: str) -> str | None:
+        """A new token, if the password is right. An unknown name takes as long as a known one."""
+        rows = self._database.run("SELECT password_hash FROM users WHERE name = ?", name)
+        if not bcrypt.checkpw(_condensed(password), rows[0][0] if rows else _decoy()) or not rows:
+            return None
+        token, now = secrets.token_urlsafe(32), time.time()
+        self._database.run("DELETE FROM tokens WHERE expires < ?", now)
+        self._database.put(
+            "tokens", {"hash": _hashed(token), "user": name, "expires": now + TOKEN_SECONDS}
+        )
+        return token
+
+    def log_out(self, token: str) -> None:
+        """End a token."""
+        self._database.run("DELETE FROM tokens WHERE hash = ?", _hashed(token))
+
+    def holder_of(self, token: str) -> User | None:
+        """The user whose live token this is."""
+        rows = self._database.run(
+            "SELECT name, role FROM users JOIN tokens ON name = user "
+            "WHERE hash = ? AND expires > ?",
+            _hashed(token), time.time(),
+        )  # fmt: skip
+        return User(rows[0][0], Role(rows[0][1])) if rows else None
+
+
+def _condensed(password: str) -> bytes:
+    """Bcrypt takes 72 bytes at most; this is its documented way to use all of a longer password."""
+    return base64.b64encode(hashlib.sha256(password.encode()).digest())
+
+
+def _hashed(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+@cache
+def _decoy() -> bytes:
+    return bcrypt.hashpw(b"", bcrypt.gensalt())
