@@ -1,0 +1,97 @@
+// The label being edited: one byte per voxel, so structures cannot overlap. Axes run left,
+// posterior, superior, and left is fastest.
+
+export function fromBase64(text) {
+  return new Uint32Array(Uint8Array.from(atob(text), letter => letter.charCodeAt(0)).buffer);
+}
+
+export function toBase64(runs) {
+  const bytes = new Uint8Array(runs.buffer);
+  const pieces = [];
+  for (let at = 0; at < bytes.length; at += 8192) {
+    pieces.push(String.fromCharCode(...bytes.subarray(at, at + 8192)));
+  }
+  return btoa(pieces.join(''));
+}
+
+export class Label {
+  #undone = [];
+  #done = [];
+  #stroke = new Map();
+
+  /** A run is its length times 8, plus its value. */
+  constructor(shape, runs) {
+    [this.columns, this.rows, this.slices] = this.shape = shape;
+    this.voxels = new Uint8Array(this.columns * this.rows * this.slices);
+    let at = 0;
+    for (const run of runs) {
+      if (run & 7) this.voxels.fill(run & 7, at, at + (run >>> 3));
+      at += run >>> 3;
+    }
+  }
+
+  toRuns() {
+    const { voxels } = this;
+    const words = new Uint32Array(voxels.buffer, 0, voxels.length >> 2);
+    const runs = [];
+    for (let start = 0, end = 0; start < voxels.length; start = end) {
+      const value = voxels[start];
+      while (voxels[end] === value) {
+        // Most of a label is background, which is passed over four voxels at a time.
+        end += value === 0 && (end & 3) === 0 && words[end >> 2] === 0 ? 4 : 1;
+      }
+      runs.push((end - start) * 8 + value);
+    }
+    return Uint32Array.from(runs);
+  }
+
+  indexOf(i, j, k) {
+    return i + this.columns * (j + this.rows * k);
+  }
+
+  /** Set a voxel, as part of the stroke that `commit` ends. */
+  set(index, value) {
+    if (this.voxels[index] === value) return;
+    if (!this.#stroke.has(index)) this.#stroke.set(index, this.voxels[index]);
+    this.voxels[index] = value;
+  }
+
+  /** End the stroke, making it one undo step. Returns whether it changed anything. */
+  commit() {
+    if (!this.#stroke.size) return false;
+    this.#done.push({ at: Uint32Array.from(this.#stroke.keys()), values: Uint8Array.from(this.#stroke.values()) });
+    this.#stroke.clear();
+    this.#undone = [];
+    return true;
+  }
+
+  /** Take another label's voxels, as part of a stroke. */
+  assign(other) {
+    for (let index = 0; index < this.voxels.length; index++) this.set(index, other.voxels[index]);
+  }
+
+  get canUndo() {
+    return this.#done.length > 0;
+  }
+
+  get canRedo() {
+    return this.#undone.length > 0;
+  }
+
+  /** Undo and redo return the slice that they changed first, or null if there was no step. */
+  undo() {
+    return this.#swap(this.#done, this.#undone);
+  }
+
+  redo() {
+    return this.#swap(this.#undone, this.#done);
+  }
+
+  #swap(from, to) {
+    if (this.#stroke.size || !from.length) return null;
+    const { at, values } = from.at(-1);
+    at.forEach((index, n) => ([this.voxels[index], values[n]] = [values[n], this.voxels[index]]));
+    to.push(from.pop());
+    return Math.floor(at[0] / (this.columns * this.rows));
+  }
+}

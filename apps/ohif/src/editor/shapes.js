@@ -1,0 +1,39 @@
+// The pixels of a slice that a tool covers. Points are [i, j], with pixel centres at whole numbers.
+
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+function* span(low, high, size) {
+  for (let n = Math.max(Math.ceil(low), 0); n <= Math.min(high, size - 1); n++) yield n;
+}
+
+/** Pixels whose centre is within `radius` millimetres of the line from `a` to `b`. */
+export function* brushed(a, b, radius, [width, height], [columns, rows]) {
+  const [dx, dy] = [(b[0] - a[0]) * width, (b[1] - a[1]) * height];
+  const around = (axis, mm, size) =>
+    span(Math.min(a[axis], b[axis]) - radius / mm, Math.max(a[axis], b[axis]) + radius / mm, size);
+  for (const j of around(1, height, rows)) {
+    for (const i of around(0, width, columns)) {
+      const [x, y] = [(i - a[0]) * width, (j - a[1]) * height];
+      const along = clamp((x * dx + y * dy) / (dx * dx + dy * dy || 1), 0, 1);
+      if (Math.hypot(x - along * dx, y - along * dy) <= radius) yield [i, j];
+    }
+  }
+  // However small the brush, it paints the pixel that it is on.
+  const [i, j] = b.map(Math.round);
+  if (i >= 0 && i < columns && j >= 0 && j < rows) yield [i, j];
+}
+
+/** Pixels whose centre is inside a closed outline. */
+export function* enclosed(outline, [columns, rows]) {
+  const heights = outline.map(point => point[1]);
+  for (const j of span(Math.min(...heights), Math.max(...heights), rows)) {
+    const crossings = outline
+      .map((a, n) => [a, outline.at(n - 1)])
+      .filter(([a, b]) => a[1] <= j !== b[1] <= j)
+      .map(([a, b]) => a[0] + ((j - a[1]) / (b[1] - a[1])) * (b[0] - a[0]))
+      .sort((left, right) => left - right);
+    for (let n = 0; n < crossings.length; n += 2) {
+      for (const i of span(crossings[n], crossings[n + 1], columns)) yield [i, j];
+    }
+  }
+}

@@ -1,0 +1,36 @@
+// What the editor shows. Parts of the page subscribe, and are told after every change.
+
+export const state = {
+  scan: null, // the server's description of the open scan
+  label: null,
+  slice: 0, // the one on screen, which may be behind the one asked for
+  cursor: null, // [i, j] under the pointer
+  outline: [], // of the lasso being drawn
+  viewing: null, // {label, title} of an earlier revision, shown in place of the label
+  busy: true,
+  status: 'Loading…',
+  notes: [],
+
+  structure: 1,
+  tool: 'Brush',
+  radius: 1.25, // millimetres
+  overlay: true,
+  filled: true,
+  opacity: 0.35,
+};
+
+const subscribers = [];
+
+/** Call `redraw` now, and whenever one of the keys is updated. */
+export function watch(keys, redraw) {
+  subscribers.push({ keys, redraw });
+  redraw();
+}
+
+export function update(change) {
+  Object.assign(state, change);
+  for (const { keys, redraw } of subscribers) if (keys.some(key => key in change)) redraw();
+}
+
+export const shownLabel = () => state.viewing?.label ?? state.label;
+export const canEdit = () => state.label !== null && !state.busy && !state.viewing;

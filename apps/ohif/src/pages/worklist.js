@@ -1,0 +1,94 @@
+// Every scan, with search, sorting and upload.
+
+import { call, editorUrl, nextScan, url } from '../common/api.js';
+import { button, fill, h } from '../common/dom.js';
+
+const ROWS_AT_A_TIME = 50;
+const COLUMNS = { Scan: 'id', Site: 'site', State: 'status' };
+const collator = new Intl.Collator(undefined, { numeric: true });
+
+function statusOf({ state, by, reason }) {
+  if (state === 'set aside') return `${state}: ${reason}`;
+  return by && ['taken', 'corrected'].includes(state) ? `${state} by ${by}` : state;
+}
+
+function row(scan, reload) {
+  const href = editorUrl(scan.id);
+  const picture = h('img', { loading: 'lazy', alt: '' });
+  if (!scan.withdrawn) picture.src = url('/api/thumbnail', { scan: scan.id });
+  const bringBack = () => call('POST', '/api/set-aside', { scan: scan.id }).then(reload);
+  const cells = [
+    picture,
+    h('a', { href }, scan.id),
+    scan.site,
+    scan.status,
+    [
+      scan.notes.map(note => h('p', { className: 'bi-note' }, note)),
+      scan.state === 'set aside' && !scan.withdrawn && button('Bring back', bringBack),
+    ],
+  ];
+  return h('tr', {}, cells.map(cell => h('td', {}, cell)));
+}
+
+async function upload(files, { tell, reload }) {
+  const failures = [];
+  for (const file of files) {
+    tell(`Adding ${file.name}…`);
+    const form = new FormData();
+    form.append('file', file);
+    await call('PUT', '/datastore/image', {}, form).catch(error => failures.push(error.message));
+  }
+  await reload();
+  tell(failures.join(' '));
+}
+
+export async function worklistPage(page) {
+  const scans = (await call('GET', '/api/worklist')).map(scan => ({ ...scan, status: statusOf(scan) }));
+  const view = { key: 'id', direction: 1, limit: ROWS_AT_A_TIME };
+  const search = h('input', { type: 'search', placeholder: 'Search', label: 'Search', className: 'bi-grow' });
+  const [head, body, count] = [h('tr'), h('tbody'), h('p', { className: 'bi-muted' })];
+  const more = button('Show more', () => draw({ limit: view.limit + ROWS_AT_A_TIME }));
+
+  function heading([name, key]) {
+    const sorted = key === view.key;
+    const ariaSort = sorted ? (view.direction > 0 ? 'ascending' : 'descending') : null;
+    return h('th', { ariaSort }, button(name, () => draw({ key, direction: sorted ? -view.direction : 1 })));
+  }
+
+  function draw(change) {
+    const { key, direction, limit } = Object.assign(view, change);
+    const words = search.value.toLowerCase().split(/\s+/);
+    const found = scans
+      .filter(scan => words.every(word => `${scan.id} ${scan.site} ${scan.status}`.toLowerCase().includes(word)))
+      .sort((a, b) => direction * collator.compare(a[key], b[key]));
+    fill(head, h('th'), Object.entries(COLUMNS).map(heading), h('th'));
+    fill(body, found.slice(0, limit).map(scan => row(scan, page.reload)));
+    const corrected = found.filter(scan => scan.state === 'corrected').length;
+    fill(count, `${found.length} of ${scans.length} scans shown, ${corrected} corrected`);
+    more.hidden = found.length <= limit;
+  }
+
+  async function openNext() {
+    const { id } = await nextScan();
+    if (id) location.assign(editorUrl(id));
+    else page.tell('No scan is waiting: all are corrected, taken or set aside.');
+  }
+
+  const picker = h('input', { type: 'file', multiple: true, hidden: true });
+  picker.onchange = () => upload([...picker.files], page);
+  search.oninput = () => draw({ limit: ROWS_AT_A_TIME });
+  draw();
+  return [
+    h(
+      'div',
+      { className: 'bi-row' },
+      button('Open next scan', openNext, { className: 'bi-primary' }),
+      button('Add scans', () => picker.click()),
+      picker,
+      search
+    ),
+    count,
+    h('table', {}, h('thead', {}, head), body),
+    more,
+  ];
+}

@@ -1,0 +1,1 @@
+"""The MONAI Label app: it translates requests into calls on `biatrial.loop`."""

@@ -1,0 +1,184 @@
+"""`/datastore/`: scans and labels, in and out."""
+
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Form, Response, UploadFile
+from fastapi.responses import FileResponse
+from pydantic import BaseModel, Field
+
+from biatrial.loop.service import Loop
+from biatrial.loop.submissions import Receipt
+from biatrial.loop.worklist import Item
+from biatrial.volumes.files import stem_of, suffix_of, write_volume
+from biatrial.volumes.labels import import_label
+from biatrial.volumes.schemes import Scheme
+from biatrial_app.context import Caller, Params, TheLoop, name_of, parse_params, receive, scratch
+from biatrial_app.protocol.inference import LABEL_NAMES
+
+Tag = Literal["final", "original"]
+
+router = APIRouter(prefix="/datastore")
+
+
+class SegmentInfo(BaseModel):
+    """One of a client's segments."""
+
+    name: str
+    idx: int | None = None
+
+
+class LabelParams(Params):
+    """What comes with a submitted label."""
+
+    label_info: tuple[SegmentInfo, ...] = ()
+    scheme: Scheme | None = None
+    minutes: float | None = Field(None, ge=0, allow_inf_nan=False)
+    overrule: bool = False
+
+    @property
+    def names(self) -> dict[int, str]:
+        """Value n is the n-th segment. Slicer's `idx` also counts segments that it left out, so it
+        serves only to tell a background that is listed as value 0.
+        """
+        listed = [s for s in self.label_info if s.idx or s.name.casefold() != "background"]
+        return {value: segment.name for value, segment in enumerate(listed, start=1)}
+
+
+def counts(loop: Loop) -> dict[str, int]:
+    """How many scans there are, and how many are labelled."""
+    items = loop.items()
+    return {"total": len(items), "completed": sum(item.labelled for item in items)}
+
+
+def image_info(item: Item) -> dict[str, Any]:
+    """A scan's details. Slicer reuses any cached file of this `name` unless `checksum` differs."""
+    scan = item.scan
+    detached = suffix_of(scan.path) == ".nhdr"
+    info = {
+        "name": scan.id + _download_suffix(scan.path),
+        "site": scan.site,
+        "state": item.state,
+        "notes": item.notes,
+    }
+    return info | (
+        {"checksum": f"SHA256:{scan.checksum}"} if scan.checksum and not detached else {}
+    )
+
+
+def acknowledge(receipt: Receipt) -> dict[str, Any]:
+    """The reply to a submission."""
+    revision = receipt.revision
+    return {
+        "image": revision.scan,
+        "label": revision.scan,
+        "revision": revision.number,
+        "notes": receipt.notes,
+    }
+
+
+@router.get("/")
+def listing(loop: TheLoop, output: Literal["all", "stats"] = "stats") -> dict[str, Any]:
+    """The counts, or every scan with its labels."""
+    if output == "stats":
+        return counts(loop)
+
+    def entry(item: Item) -> dict[str, Any]:
+        tags = (
+            ["final", "original"]
+            if item.labelled
+            else ["original"] * bool(item.draft and not item.draft.failure)
+        )
+        return {
+            "image": {"ext": _download_suffix(item.scan.path), "info": image_info(item)},
+            "labels": {tag: {"ext": ".nii.gz", "info": _label_info(item)} for tag in tags},
+        }
+
+    return {"name": "biatrial", "objects": {item.scan.id: entry(item) for item in loop.items()}}
+
+
+@router.put("/")
+@router.put("/image")
+def add_image(loop: TheLoop, file: UploadFile, image: str = "") -> dict[str, str]:
+    """Add a scan to the studies folder."""
+    with scratch(loop) as folder:
+        path, name = receive(file, folder)
+        return {"image": loop.workspace.scans.add(stem_of(image or name), path).id}
+
+
+@router.get("/image")
+def download_image(loop: TheLoop, image: str) -> Response:
+    """A scan's file."""
+    scans = loop.workspace.scans
+    record = scans.get(image)
+    if suffix_of(record.path) != ".nhdr":
+        return FileResponse(scans.file(record), filename=image + _download_suffix(record.path))
+    with scratch(loop) as folder:
+        write_volume(scans.read(record), folder / "whole.nrrd")
+        return Response((folder / "whole.nrrd").read_bytes(), media_type="application/octet-stream")
+
+
+@router.get("/image/info")
+def describe_image(loop: TheLoop, image: str) -> dict[str, Any]:
+    """A scan's details."""
+    return image_info(loop.item(image))
+
+
+@router.put("/label")
+def submit(
+    loop: TheLoop,
+    caller: Caller,
+    image: str,
+    label: UploadFile,
+    tag: Literal["final", ""] = "final",
+    params: Annotated[str | None, Form()] = None,
+) -> dict[str, Any]:
+    """Store a correction as a new revision."""
+    given = parse_params(LabelParams, params)
+    loop.workspace.scans.get(image)
+    with scratch(loop) as folder:
+        imported = import_label(
+            *receive(label, folder), given.scheme or loop.settings.scheme, given.names
+        )
+    receipt = loop.submit(
+        image, imported.label, name_of(caller, given.client_id), given.minutes, given.overrule
+    )
+    if imported.overlaps:
+        receipt.notes.append(
+            f"{imported.overlaps} voxels lay in two segments. "
+            "Walls were kept over cavities, and the LA over the RA."
+        )
+    return acknowledge(receipt)
+
+
+@router.get("/label")
+def download_label(loop: TheLoop, label: str, tag: Tag = "final") -> FileResponse:
+    """The newest correction. With the tag `original`, which Slicer opens by itself, the draft if
+    there is no correction: reopening a scan never hides a person's work behind a draft.
+    """
+    loop.submissions.adopt(loop.workspace.scans.get(label).id)
+    workspace = loop.workspace
+    if tag == "original" and not loop.item(label).labelled:
+        path = workspace.drafts.file(loop.drafter.hand_out(label))
+    else:
+        path = workspace.revisions.file(workspace.revisions.get(label))
+    return FileResponse(path, filename=f"{label}.nii.gz")
+
+
+@router.get("/label/info")
+def describe_label(loop: TheLoop, label: str, tag: Tag = "final") -> dict[str, Any]:
+    """A label's details, with the scan's revisions."""
+    loop.submissions.adopt(loop.workspace.scans.get(label).id)
+    if tag == "final":
+        loop.workspace.revisions.get(label)
+    return _label_info(loop.item(label)) | {
+        "revisions": list(map(asdict, loop.workspace.revisions.of(label)))
+    }
+
+
+def _label_info(item: Item) -> dict[str, Any]:
+    return {"name": f"{item.scan.id}.nii.gz", "params": {"label_names": LABEL_NAMES}}
+
+
+def _download_suffix(path: str) -> str:
+    return (suffix_of(path) or "").replace(".nhdr", ".nrrd")

@@ -1,0 +1,149 @@
+"""Scans as the four DICOMweb routes that OHIF reads. Each is one study of axial LPS slices.
+
+A study's UID is made from the scan's ID and voxels, and carries neither.
+"""
+
+import gzip
+import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Depends, Query, Request, Response
+from numpy.typing import NDArray
+
+from biatrial.errors import NotFoundError
+from biatrial.volumes.grid import FLIP_RAS_LPS, Grid
+from biatrial.workspace.scans import ScanRecord, Scans
+
+_MR_IMAGE_STORAGE = "1.2.840.10008.5.1.4.1.1.4"
+_FRAME_TYPE = "application/octet-stream; transfer-syntax=1.2.840.10008.1.2.1"
+_GREYS = 4095
+_OPEN_SCANS = 12
+
+router = APIRouter(prefix="/dicomweb/studies")
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A scan for display. `frames` is indexed (k, j, i), and `grid`'s world is LPS, as in DICOM."""
+
+    uid: str
+    frames: NDArray[np.uint16]
+    grid: Grid
+
+
+class Stacks:
+    """The scans that are open in viewers."""
+
+    def __init__(self, scans: Scans) -> None:
+        self._scans = scans
+        self._ids: dict[str, str] = {}
+        self._made = lru_cache(_OPEN_SCANS)(self._make)
+
+    def of(self, record: ScanRecord) -> Stack:
+        """A hashed scan's stack."""
+        self._ids[_uid(record)] = record.id
+        return self._made(_uid(record), record.id)
+
+    def by_uid(self, uid: str) -> Stack:
+        """The stack of a study, even if it was opened before the server last started."""
+        if uid not in self._ids:
+            self._ids |= {_uid(record): record.id for record in self._scans.all() if record.digest}
+        if uid not in self._ids:
+            raise NotFoundError("There is no such study. Open the scan from the worklist.")
+        return self._made(uid, self._ids[uid])
+
+    def _make(self, uid: str, scan_id: str) -> Stack:
+        scan = self._scans.read(self._scans.get(scan_id)).reoriented("LPS")
+        low, high = np.quantile(scan.voxels[::5, ::5], (0, 0.9999)).tolist()
+        frames = np.empty(scan.voxels.shape[::-1], "<u2")
+        for k, plane in enumerate(scan.voxels.T):
+            frames[k] = ((plane - low) * (_GREYS / (high - low or 1))).clip(0, _GREYS)
+        return Stack(uid, frames, Grid(scan.grid.shape, FLIP_RAS_LPS @ scan.affine))
+
+
+def _stacks(request: Request) -> Stacks:
+    stacks: Stacks = request.app.state.stacks
+    return stacks
+
+
+TheStacks = Annotated[Stacks, Depends(_stacks)]
+
+
+@router.get("")
+def studies(
+    stacks: TheStacks, uid: Annotated[str, Query(alias="StudyInstanceUID")]
+) -> list[dict[str, Any]]:
+    """Find one study."""
+    return series(stacks, uid)
+
+
+@router.get("/{uid}/series")
+def series(stacks: TheStacks, uid: str) -> list[dict[str, Any]]:
+    """Its one series."""
+    return [_header(stacks.by_uid(uid))]
+
+
+@router.get("/{uid}/series/{series}/metadata")
+def metadata(stacks: TheStacks, uid: str, series: str) -> list[dict[str, Any]]:
+    """Each slice's header."""
+    stack = stacks.by_uid(uid)
+    return [_header(stack) | _instance(stack, k) for k in range(len(stack.frames))]
+
+
+@router.get("/{uid}/series/{series}/instances/{instance}/frames/1")
+def frame(stacks: TheStacks, uid: str, series: str, instance: str) -> Response:
+    """One slice's pixels."""
+    frames, number = stacks.by_uid(uid).frames, instance.rpartition(".")[2]
+    if number not in map(str, range(1, len(frames) + 1)):
+        raise NotFoundError("There is no such slice.")
+    # A high byte is at most 0x0f, so the boundary's letters cannot occur in the pixels.
+    head = f"--slice-boundary\r\nContent-Type: {_FRAME_TYPE}\r\n\r\n".encode()
+    body = head + frames[int(number) - 1].tobytes() + b"\r\n--slice-boundary--"
+    kind = 'multipart/related; type="application/octet-stream"; boundary=slice-boundary'
+    return Response(gzip.compress(body, 1), headers={"Content-Encoding": "gzip"}, media_type=kind)
+
+
+def _uid(record: ScanRecord) -> str:
+    digest = hashlib.sha256(f"{record.id} {record.digest} {record.stamp}".encode()).digest()
+    return f"2.25.{int.from_bytes(digest[:15])}"
+
+
+def _header(stack: Stack) -> dict[str, Any]:
+    return _dicom_json({
+        "0020000D": ("UI", stack.uid),  # StudyInstanceUID
+        "0020000E": ("UI", f"{stack.uid}.1"),  # SeriesInstanceUID
+        "00080060": ("CS", "MR"),  # Modality
+    })  # fmt: skip
+
+
+def _instance(stack: Stack, k: int) -> dict[str, Any]:
+    grid = stack.grid
+    spacing = grid.spacing.tolist()
+    cosines = (grid.affine[:3, :2] / spacing[:2]).T.ravel().tolist()
+    return _dicom_json({
+        "00080016": ("UI", _MR_IMAGE_STORAGE),  # SOPClassUID
+        "00080018": ("UI", f"{stack.uid}.1.{k + 1}"),  # SOPInstanceUID
+        "00180050": ("DS", spacing[2]),  # SliceThickness
+        "00200013": ("IS", k + 1),  # InstanceNumber
+        "00200032": ("DS", *grid.to_world((0, 0, k)).tolist()),  # ImagePositionPatient
+        "00200037": ("DS", *cosines),  # ImageOrientationPatient
+        "00200052": ("UI", f"{stack.uid}.2"),  # FrameOfReferenceUID
+        "00280002": ("US", 1),  # SamplesPerPixel
+        "00280004": ("CS", "MONOCHROME2"),  # PhotometricInterpretation
+        "00280010": ("US", grid.shape[1]),  # Rows
+        "00280011": ("US", grid.shape[0]),  # Columns
+        "00280030": ("DS", spacing[1], spacing[0]),  # PixelSpacing, between rows first
+        "00280100": ("US", 16),  # BitsAllocated
+        "00280101": ("US", 16),  # BitsStored
+        "00280102": ("US", 15),  # HighBit
+        "00280103": ("US", 0),  # PixelRepresentation
+        "00281050": ("DS", _GREYS / 2),  # WindowCenter
+        "00281051": ("DS", _GREYS),  # WindowWidth
+    })  # fmt: skip
+
+
+def _dicom_json(elements: dict[str, tuple[Any, ...]]) -> dict[str, Any]:
+    return {tag: {"vr": kind, "Value": values} for tag, (kind, *values) in elements.items()}

@@ -1,0 +1,147 @@
+"""The editor's routes. Labels travel as runs (see `biatrial.volumes.runs`)."""
+
+import base64
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Body, Query
+
+from biatrial.loop.service import Loop
+from biatrial.loop.worklist import Item
+from biatrial.volumes.labels import read_label
+from biatrial.volumes.runs import from_runs, to_runs
+from biatrial.volumes.schemes import Scheme
+from biatrial.volumes.structures import Structure
+from biatrial.volumes.volume import LabelMap
+from biatrial.workspace.revisions import Revision
+from biatrial.workspace.unfinished import Edits
+from biatrial_app.context import Caller, TheLoop, name_of
+from biatrial_app.protocol.datastore import acknowledge
+from biatrial_app.viewer.dicomweb import TheStacks
+
+Runs = Annotated[bytes, Body(media_type="application/octet-stream")]
+Minutes = Annotated[float, Query(ge=0, allow_inf_nan=False)]
+
+router = APIRouter(prefix="/api")
+
+
+@router.post("/open")
+def open_scan(loop: TheLoop, caller: Caller, stacks: TheStacks, scan: str) -> dict[str, Any]:
+    """Take a scan, and get all that the editor needs but its pixels."""
+    workspace, user = loop.workspace, name_of(caller)
+    record = loop.workspace.scans.consenting(scan)
+    loop.submissions.adopt(scan)
+    loop.hold(scan, user)
+    label, source = _starting_label(loop, loop.item(scan))
+    item, stack = loop.item(scan), stacks.of(record)
+
+    box = (
+        label.reoriented("LPS").box
+        if label.counts.any()
+        else tuple(map(slice, (0,) * 3, stack.grid.shape))
+    )
+    window = np.percentile(stack.frames[box[::-1]][:, ::2, ::2], (0.5, 99.8)) * (1, 1.15)
+    notes = item.notes
+    if item.scan.taken_by not in (None, user):
+        notes.append(f"{item.scan.taken_by} is working on this scan too.")
+    if item.scan.set_aside is not None:
+        notes.append(f"This scan is set aside: {item.scan.set_aside}")
+    edits = workspace.unfinished.get(record, user)
+    return {
+        "id": scan,
+        "site": record.site,
+        "user": user,
+        "digest": record.digest,
+        "study": stack.uid,
+        "shape": stack.grid.shape,
+        "affine": stack.grid.affine.tolist(),
+        "box": [[int(part.start), int(part.stop)] for part in box],
+        "window": window.tolist(),
+        "structures": [{"value": s.value, "name": s.title, "colour": s.colour} for s in Structure],
+        "label": _text(to_runs(label)),
+        "source": source,
+        "unfinished": edits and {"label": _text(edits.runs), "minutes": edits.minutes},
+        "doubtful_slice": item.draft.doubtful_slice if item.draft and item.draft.doubt else None,
+        "revisions": [asdict(revision) for revision in workspace.revisions.of(scan)],
+        "notes": notes,
+    }
+
+
+@router.get("/label")
+def stored_label(loop: TheLoop, scan: str, revision: int | None = None) -> dict[str, str]:
+    """An earlier revision; with no number, the served model's draft."""
+    if revision is None:
+        return {"label": _text(to_runs(loop.drafter.label_of(loop.drafter.hand_out(scan))))}
+    label = _revision_label(loop, loop.workspace.revisions.get(scan, revision))
+    grid = loop.workspace.scans.read(loop.workspace.scans.get(scan)).grid
+    return {"label": _text(to_runs(label.placed_on(grid)))}
+
+
+@router.put("/label")
+def submit(
+    loop: TheLoop, caller: Caller, scan: str, minutes: Minutes, runs: Runs, overrule: bool = False
+) -> dict[str, Any]:
+    """Store the label as a new revision."""
+    workspace, user = loop.workspace, name_of(caller)
+    record = workspace.scans.hashed(scan)
+    receipt = loop.submit(
+        scan, from_runs(runs, workspace.scans.read(record)), user, minutes, overrule
+    )
+    workspace.unfinished.discard(record, user)
+    return acknowledge(receipt) | {
+        "revisions": [asdict(revision) for revision in workspace.revisions.of(scan)]
+    }
+
+
+@router.put("/unfinished")
+def keep_edits(loop: TheLoop, caller: Caller, scan: str, minutes: Minutes, runs: Runs) -> None:
+    """Keep work in progress, and renew the lease."""
+    loop.workspace.unfinished.put(
+        loop.workspace.scans.consenting(scan), name_of(caller), Edits(runs, minutes)
+    )
+    loop.hold(scan, name_of(caller))
+
+
+@router.post("/release")
+def release(loop: TheLoop, caller: Caller, scan: str) -> None:
+    """Give a scan back. It goes behind the others."""
+    loop.workspace.scans.release(scan, name_of(caller))
+
+
+@router.post("/set-aside")
+def set_aside(
+    loop: TheLoop,
+    scan: str,
+    reason: Annotated[str | None, Query(min_length=1, max_length=500)] = None,
+) -> None:
+    """Take a scan out of the work; with no reason, bring it back."""
+    loop.workspace.scans.set_aside(loop.workspace.scans.consenting(scan).id, reason)
+
+
+@router.post("/confirm")
+def confirm(loop: TheLoop, scan: str, revision: int) -> None:
+    """Say that a flagged label is right."""
+    loop.workspace.revisions.confirm(loop.workspace.revisions.get(scan, revision))
+
+
+def _starting_label(loop: Loop, item: Item) -> tuple[LabelMap, str]:
+    """The newest correction, else the draft, else nothing; and which it is, in words."""
+    if item.revision and item.labelled:
+        return _revision_label(
+            loop, item.revision
+        ), f"Revision {item.revision.number}, by {item.revision.author}"
+    if not (draft := loop.drafter.draft(item.scan.id)).failure:
+        return loop.drafter.label_of(
+            loop.drafter.hand_out(item.scan.id)
+        ), f"Draft by {draft.origin}"
+    grid = loop.workspace.scans.read(item.scan).grid
+    return LabelMap(np.zeros(grid.shape, np.uint8), grid.affine), "No draft"
+
+
+def _revision_label(loop: Loop, revision: Revision) -> LabelMap:
+    return read_label(loop.workspace.revisions.file(revision), Scheme.FOUR_CLASS)
+
+
+def _text(runs: bytes) -> str:
+    return base64.b64encode(runs).decode()

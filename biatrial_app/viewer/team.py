@@ -1,0 +1,137 @@
+"""The routes behind the worklist, progress and models pages."""
+
+import csv
+import io
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from fastapi import APIRouter, Depends, Response
+from fastapi.responses import JSONResponse
+from PIL import Image
+
+from biatrial.segmentation.intensity import windowed
+from biatrial.storage import atomic
+from biatrial.volumes.grid import Grid
+from biatrial.volumes.resample import as_tensor, resample
+from biatrial.workspace.scans import WITHDRAWN
+from biatrial_app.context import TheLoop, require_admin
+from biatrial_app.protocol import training
+
+_THUMBNAIL_PIXELS = 96
+_THUMBNAIL_MM = 220
+
+router = APIRouter(prefix="/api")
+
+
+@router.get("/worklist")
+def worklist(loop: TheLoop) -> JSONResponse:
+    """Every scan."""
+    return JSONResponse(
+        [
+            {
+                "id": item.scan.id,
+                "site": item.scan.site,
+                "state": item.state,
+                "by": item.revision.author
+                if item.revision and item.labelled
+                else item.scan.taken_by,
+                "reason": item.scan.set_aside,
+                "withdrawn": item.scan.set_aside == WITHDRAWN,
+                "notes": item.notes,
+            }
+            for item in loop.items()
+        ]
+    )
+
+
+@router.get("/thumbnail")
+def thumbnail(loop: TheLoop, scan: str) -> Response:
+    """A small picture of the middle of a scan."""
+    scans = loop.workspace.scans
+    record = scans.consenting(scan)
+    path = scans.folder(scan) / f"thumbnail-{record.digest}.png"
+    if not path.exists():
+        volume = scans.read(record)
+        corners = volume.grid.corners
+        pixel_mm = min(np.ptp(corners, axis=0)[:2].max(), _THUMBNAIL_MM) / _THUMBNAIL_PIXELS
+        plane = Grid.centred(
+            (_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS, 1), (pixel_mm, pixel_mm, 2), corners.mean(0)
+        )
+        pixels = windowed(as_tensor(resample(volume, plane)))[0, 0]
+        with atomic(path) as staged:
+            Image.fromarray((pixels * 255).byte().numpy()).save(staged, "PNG")
+    return Response(
+        path.read_bytes(), headers={"Cache-Control": "private, max-age=600"}, media_type="image/png"
+    )
+
+
+@router.get("/training")
+def training_state(loop: TheLoop) -> dict[str, Any]:
+    """The latest job, if any, and what a new one would start from."""
+    job = loop.jobs.latest
+    return {"job": job and training.describe(job), "minutes": loop.settings.minutes}
+
+
+@router.get("/models")
+def models(loop: TheLoop) -> dict[str, Any]:
+    """Every version, and where each is served."""
+    versions, scans = loop.workspace.versions, loop.workspace.scans.all()
+    listed = []
+    for version in versions.all():
+        learned = versions.learned_from(version.number)
+        listed.append(
+            asdict(version)
+            | {
+                "scans": [s.id for s in scans if s.digest in learned],
+                "summary": version.verdict.in_words() if version.verdict else [],
+            }
+        )
+    return {
+        "versions": listed,
+        "sites": {site: versions.served_at(site) for site in sorted({s.site for s in scans})},
+    }
+
+
+@router.post("/models/serve", dependencies=[Depends(require_admin)])
+def serve_version(loop: TheLoop, version: int, site: str | None = None) -> None:
+    """Serve a version at one site, or everywhere."""
+    loop.workspace.versions.serve(
+        version, None if site is None else [loop.workspace.scans.require_site(site)]
+    )
+
+
+@router.get("/progress")
+def progress(loop: TheLoop) -> list[dict[str, Any]]:
+    """How much correction each submission needed, in the order they came."""
+    sites = {scan.id: scan.site for scan in loop.workspace.scans.all()}
+    return [
+        {
+            "time": datetime.fromtimestamp(revision.created, UTC).isoformat(timespec="seconds"),
+            "scan": revision.scan,
+            "site": sites.get(revision.scan, ""),
+            "revision": revision.number,
+            "author": revision.author,
+            "draft": revision.draft_origin,
+            "dice": revision.dice,
+            "added_path_mm": revision.added_path_mm,
+            "minutes": revision.minutes,
+        }
+        for revision in loop.workspace.revisions.all()
+    ]
+
+
+@router.get("/progress.csv")
+def progress_table(loop: TheLoop) -> Response:
+    """The same, for a spreadsheet."""
+    rows, text = progress(loop), io.StringIO()
+    csv.writer(text).writerows([*map(list, rows[:1]), *(map(_inert, row.values()) for row in rows)])
+    headers = {"Content-Disposition": 'attachment; filename="progress.csv"'}
+    return Response(text.getvalue().encode("utf-8-sig"), headers=headers, media_type="text/csv")
+
+
+def _inert(value: object) -> object:
+    """Text that a spreadsheet will not run as a formula."""
+    risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if risky else value

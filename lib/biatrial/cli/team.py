@@ -1,0 +1,131 @@
+"""Commands that run a server and look after its workspace. All work while the server runs."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from biatrial.cli.options import Device, LabelScheme, Studies, WorkspaceFolder
+
+if TYPE_CHECKING:
+    from biatrial.workspace.workspace import Workspace
+
+commands = typer.Typer()
+users = typer.Typer(help="Turn logins on, and manage them.", no_args_is_help=True)
+commands.add_typer(users, name="users")
+
+
+@commands.command()
+def serve(
+    context: typer.Context,
+    studies: Studies,
+    port: Annotated[int, Option(min=1, max=65535)] = 8000,
+    host: Annotated[str, Option(help="Any address but loopback needs logins.")] = "127.0.0.1",
+    workspace: WorkspaceFolder = None,
+    model: Annotated[Path | None, Option(help="A model folder to go on from.")] = None,
+    drafts: Annotated[
+        Path | None, Option(help="Another model's labels, to serve as drafts.")
+    ] = None,
+    scheme: LabelScheme = None,
+    device: Device = "auto",
+    minutes: Annotated[float, Option(help="How long Train takes, unless a person says.")] = 5,
+    train_every: Annotated[
+        int, Option(help="Train after this many new corrections; 0 for never.")
+    ] = 0,
+    lease_minutes: Annotated[float, Option(help="How long a scan stays with its taker.")] = 60,
+    ahead: Annotated[int, Option(help="How many scans to draft in the background.")] = 24,
+) -> None:
+    """Serve a folder of scans to the viewer, to 3D Slicer and to MONAI Label's client."""
+    from biatrial.loop.settings import Settings
+    from biatrial_app import server
+
+    settings = Settings.parse({name: context.params[name] for name in Settings.model_fields})
+    server.serve(studies, settings, host, port)
+
+
+@commands.command()
+def models(
+    studies: Studies,
+    version: Annotated[int | None, Option("--serve", help="Serve this version.")] = None,
+    site: Annotated[str | None, Option(help="With --serve: at this site alone.")] = None,
+    export: Annotated[
+        tuple[int, Path] | None, Option(help="Copy a version to a new folder.")
+    ] = None,
+    workspace: WorkspaceFolder = None,
+) -> None:
+    """List the model versions with their scores; serve or export one."""
+    opened = _open(studies, workspace)
+    versions = opened.versions
+    if version is not None:
+        versions.serve(version, None if site is None else [opened.scans.require_site(site)])
+    if export is not None:
+        versions.export(*export)
+    current, held = versions.serving()
+    for each in versions.all():
+        places = ["every other site" if held else "every site"] * (each.number == current)
+        places += [name for name, number in held.items() if number == each.number]
+        made = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created))
+        parent = f"from model {each.parent}" if each.parent else "not trained here"
+        scans = len(versions.learned_from(each.number))
+        served = f"; served at {', '.join(places)}" if places else ""
+        typer.echo(f"Model {each.number}: {made}, {parent}, learned from {scans} scans{served}")
+        for sentence in each.verdict.in_words() if each.verdict else ():
+            typer.echo(f"  {sentence}")
+
+
+@commands.command()
+def purge(
+    studies: Studies,
+    patient: Annotated[str, Argument(help="As in scans.csv; a scan's ID if it has no row there.")],
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    workspace: WorkspaceFolder = None,
+) -> None:
+    """Delete a patient's labels, drafts and caches, when they withdraw consent."""
+    if not yes:
+        typer.confirm(f"Delete every label of {patient}? It cannot be undone", abort=True)
+    purged = _open(studies, workspace).purge(patient)
+    typer.echo(f"Purged. Their scan files are yours to delete: {', '.join(purged.scans)}")
+    typer.echo(f"Models that learned from them: {', '.join(map(str, purged.versions)) or 'none'}")
+
+
+@users.command()
+def add(
+    studies: Studies,
+    name: str,
+    password: Annotated[
+        str,
+        Option(prompt=True, hide_input=True, confirmation_prompt=True, envvar="BIATRIAL_PASSWORD"),
+    ],
+    admin: Annotated[
+        bool, Option("--admin", help="The first user is an admin in any case.")
+    ] = False,
+    workspace: WorkspaceFolder = None,
+) -> None:
+    """Add a user. From then on, the server asks everybody to log in."""
+    from biatrial.workspace.users import Role
+
+    known = _open(studies, workspace).users
+    role = Role.ADMIN if admin or not known.all() else Role.ANNOTATOR
+    known.add(name, password, role)
+    typer.echo(f"Added {name}, as {role}.")
+
+
+@users.command()
+def remove(studies: Studies, name: str, workspace: WorkspaceFolder = None) -> None:
+    """Remove a user. Their labels stay."""
+    _open(studies, workspace).users.remove(name)
+
+
+@users.command("list")
+def list_users(studies: Studies, workspace: WorkspaceFolder = None) -> None:
+    """List the users and their roles."""
+    for user in _open(studies, workspace).users.all():
+        typer.echo(f"{user.name}\t{user.role}")
+
+
+def _open(studies: Path, home: Path | None) -> "Workspace":
+    from biatrial.workspace.workspace import Workspace
+
+    return Workspace(studies, home)
