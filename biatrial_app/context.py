@@ -1,18 +1,12 @@
-"""What routes are given: the loop, the caller, and a place for uploaded files."""
+"""What routes are given: the loop, the caller and the parameters."""
 
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path, PureWindowsPath
 from typing import Annotated, TypeVar
 
-from fastapi import Depends, HTTPException, Request, UploadFile
+from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel, Field, ValidationError
 
-from biatrial.errors import BiatrialError, VolumeFileError, describe_invalid
+from biatrial.errors import BiatrialError, describe_invalid
 from biatrial.loop.service import Loop
-from biatrial.volumes.files import suffix_of
 from biatrial.workspace.users import Role, User
 
 ANONYMOUS = "local"
@@ -59,23 +53,3 @@ def require_admin(caller: Caller) -> None:
     """Refuse annotators. Without logins, whoever sits at the machine is its admin."""
     if caller is not None and caller.role is not Role.ADMIN:
         raise HTTPException(403, "Only an admin may do this.")
-
-
-@contextmanager
-def scratch(loop: Loop) -> Iterator[Path]:
-    """A temporary folder in the workspace."""
-    with tempfile.TemporaryDirectory(dir=loop.workspace.scratch) as folder:
-        yield Path(folder)
-
-
-def receive(upload: UploadFile, folder: Path) -> tuple[Path, str]:
-    """Put an upload in a folder. Returns its path, and its name on the client less any folders."""
-    name = PureWindowsPath(upload.filename or "").name
-    if (suffix := suffix_of(name)) in (None, ".nhdr"):
-        raise VolumeFileError(
-            f"{name or 'The upload'}: not an image in one file. Send .nii.gz, .nii or .nrrd."
-        )
-    path = folder / f"upload{suffix}"
-    with path.open("wb") as file:
-        shutil.copyfileobj(upload.file, file)
-    return path, name

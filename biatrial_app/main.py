@@ -4,13 +4,12 @@ import gc
 import os
 import sys
 from argparse import ArgumentParser
-from pathlib import Path
 
 import uvicorn
 from monailabel.interfaces.app import MONAILabelApp
 from monailabel.main import Main
 
-from biatrial import BiatrialError
+from biatrial.errors import BiatrialError
 from biatrial.loop.settings import Settings
 from biatrial_app import server
 
@@ -24,7 +23,7 @@ class BiatrialApp(MONAILabelApp):  # type: ignore[misc]
     """
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
-        self._studies = Path(studies)
+        self._studies = studies
         self._conf = conf
 
     def on_init_complete(self) -> None:
@@ -33,7 +32,7 @@ class BiatrialApp(MONAILabelApp):  # type: ignore[misc]
 
         host = _explicit_host() or server.LOOPBACK
         try:
-            stock.middleware_stack = server.start(self._studies, Settings.parse(self._conf), host)
+            stock.middleware_stack = server.start(self._studies, Settings.parse(**self._conf), host)
         except BiatrialError as error:
             sys.stderr.write(f"{error}\n")
             os._exit(2)  # uvicorn would bury the message in a traceback

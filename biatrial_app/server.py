@@ -5,28 +5,41 @@ import logging
 import logging.handlers
 import socket
 import sys
-from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-import biatrial
-from biatrial.errors import BiatrialError, BusyError, ConflictError, NotFoundError, describe_invalid
+from biatrial.errors import (
+    ArchiveError,
+    BiatrialError,
+    BusyError,
+    ConflictError,
+    NotFoundError,
+    describe_invalid,
+)
+from biatrial.loop.scribbles import Scribbles
 from biatrial.loop.service import Loop
 from biatrial.loop.settings import Settings
+from biatrial.version import VERSION
 from biatrial_app import logins
 from biatrial_app.guard import Guard, is_loopback
 from biatrial_app.protocol import datastore, inference, overview, sessions, training
-from biatrial_app.viewer import dicomweb, editor, pages, team
+from biatrial_app.viewer import dicomweb, editor, pages, team, tools
 
 LOOPBACK = "127.0.0.1"
 
-_STATUS = {BusyError: 429, ConflictError: 409, NotFoundError: 404, BiatrialError: 422}
+_STATUS = {
+    ArchiveError: 424,
+    BusyError: 429,
+    ConflictError: 409,
+    NotFoundError: 404,
+    BiatrialError: 422,
+}
 
 
-def serve(studies: Path, settings: Settings, host: str, port: int) -> None:
+def serve(studies: str, settings: Settings, host: str, port: int) -> None:
     """Run a server until it is interrupted. It skips MONAI Label's slow import."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     app = start(studies, settings, host)
@@ -40,7 +53,7 @@ def serve(studies: Path, settings: Settings, host: str, port: int) -> None:
     uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off")).run([listener])
 
 
-def start(studies: Path, settings: Settings, host: str) -> FastAPI:
+def start(studies: str, settings: Settings, host: str) -> FastAPI:
     """Open a studies folder, start its background work, and return the application for it.
 
     Raises:
@@ -62,9 +75,10 @@ def start(studies: Path, settings: Settings, host: str) -> FastAPI:
 
 def create_app(loop: Loop, public: bool) -> FastAPI:
     """All routes, behind the guard. A `public` server always asks for a login."""
-    app = FastAPI(title="biatrial", version=biatrial.__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(title="biatrial", version=VERSION, docs_url=None, redoc_url=None)
     app.state.loop = loop
     app.state.logins = logins.Logins(loop.workspace.users, always=public)
+    app.state.scribbles = Scribbles(loop)
     app.state.stacks = dicomweb.Stacks(loop.workspace.scans)
     for module in (
         overview,
@@ -75,6 +89,7 @@ def create_app(loop: Loop, public: bool) -> FastAPI:
         logins,
         editor,
         team,
+        tools,
         dicomweb,
         pages,
     ):

@@ -13,8 +13,10 @@ from biatrial.loop.worklist import Item
 from biatrial.volumes.files import stem_of, suffix_of, write_volume
 from biatrial.volumes.labels import import_label
 from biatrial.volumes.schemes import Scheme
-from biatrial_app.context import Caller, Params, TheLoop, name_of, parse_params, receive, scratch
+from biatrial.workspace.scans import ScanRecord
+from biatrial_app.context import Caller, Params, TheLoop, name_of, parse_params
 from biatrial_app.protocol.inference import LABEL_NAMES
+from biatrial_app.uploads import receive_file, receive_scan, scratch
 
 Tag = Literal["final", "original"]
 
@@ -54,16 +56,13 @@ def counts(loop: Loop) -> dict[str, int]:
 def image_info(item: Item) -> dict[str, Any]:
     """A scan's details. Slicer reuses any cached file of this `name` unless `checksum` differs."""
     scan = item.scan
-    detached = suffix_of(scan.path) == ".nhdr"
     info = {
-        "name": scan.id + _download_suffix(scan.path),
+        "name": scan.id + _download_suffix(scan),
         "site": scan.site,
         "state": item.state,
         "notes": item.notes,
     }
-    return info | (
-        {"checksum": f"SHA256:{scan.checksum}"} if scan.checksum and not detached else {}
-    )
+    return info | ({"checksum": f"SHA256:{scan.checksum}"} if scan.checksum else {})
 
 
 def acknowledge(receipt: Receipt) -> dict[str, Any]:
@@ -90,7 +89,7 @@ def listing(loop: TheLoop, output: Literal["all", "stats"] = "stats") -> dict[st
             else ["original"] * bool(item.draft and not item.draft.failure)
         )
         return {
-            "image": {"ext": _download_suffix(item.scan.path), "info": image_info(item)},
+            "image": {"ext": _download_suffix(item.scan), "info": image_info(item)},
             "labels": {tag: {"ext": ".nii.gz", "info": _label_info(item)} for tag in tags},
         }
 
@@ -99,20 +98,20 @@ def listing(loop: TheLoop, output: Literal["all", "stats"] = "stats") -> dict[st
 
 @router.put("/")
 @router.put("/image")
-def add_image(loop: TheLoop, file: UploadFile, image: str = "") -> dict[str, str]:
+def add_image(loop: TheLoop, file: list[UploadFile], image: str = "") -> dict[str, str]:
     """Add a scan to the studies folder."""
     with scratch(loop) as folder:
-        path, name = receive(file, folder)
-        return {"image": loop.workspace.scans.add(stem_of(image or name), path).id}
+        scan = receive_scan(file, folder)
+        return {"image": loop.workspace.scans.add(stem_of(image or scan.name), scan.path).id}
 
 
 @router.get("/image")
 def download_image(loop: TheLoop, image: str) -> Response:
-    """A scan's file."""
+    """A scan's file; as NRRD if it is stored in several."""
     scans = loop.workspace.scans
     record = scans.get(image)
-    if suffix_of(record.path) != ".nhdr":
-        return FileResponse(scans.file(record), filename=image + _download_suffix(record.path))
+    if record.is_one_file:
+        return FileResponse(scans.file(record), filename=image + _download_suffix(record))
     with scratch(loop) as folder:
         write_volume(scans.read(record), folder / "whole.nrrd")
         return Response((folder / "whole.nrrd").read_bytes(), media_type="application/octet-stream")
@@ -137,9 +136,8 @@ def submit(
     given = parse_params(LabelParams, params)
     loop.workspace.scans.get(image)
     with scratch(loop) as folder:
-        imported = import_label(
-            *receive(label, folder), given.scheme or loop.settings.scheme, given.names
-        )
+        upload, scheme = receive_file(label, folder), given.scheme or loop.settings.scheme
+        imported = import_label(upload.path, upload.name, scheme, given.names)
     receipt = loop.submit(
         image, imported.label, name_of(caller, given.client_id), given.minutes, given.overrule
     )
@@ -180,5 +178,5 @@ def _label_info(item: Item) -> dict[str, Any]:
     return {"name": f"{item.scan.id}.nii.gz", "params": {"label_names": LABEL_NAMES}}
 
 
-def _download_suffix(path: str) -> str:
-    return (suffix_of(path) or "").replace(".nhdr", ".nrrd")
+def _download_suffix(scan: ScanRecord) -> str:
+    return (scan.is_one_file and suffix_of(scan.path)) or ".nrrd"

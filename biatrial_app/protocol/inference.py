@@ -1,24 +1,33 @@
-"""`/infer/`: drafts, and the localiser by itself."""
+"""`/infer/`: drafts, the localiser by itself, and the editing tools."""
 
 import json
 import uuid
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import urllib3
 from fastapi import APIRouter, Form, Response, UploadFile
 from fastapi.responses import JSONResponse
 
-from biatrial.analysis.plausibility import draft_warning
 from biatrial.errors import NotFoundError
+from biatrial.loop.drafter import warning_about
 from biatrial.loop.service import Loop
 from biatrial.volumes.files import read_scan, write_volume
 from biatrial.volumes.resample import resample
 from biatrial.volumes.structures import Structure
-from biatrial.volumes.volume import LabelMap
+from biatrial.volumes.volume import LabelMap, Scan
 from biatrial.workspace.scans import DEFAULT_SITE
-from biatrial_app.context import Params, TheLoop, parse_params, receive, scratch
+from biatrial_app.context import Caller, Params, TheLoop, name_of, parse_params
+from biatrial_app.protocol.scribbles import (
+    CLICK,
+    REFINE,
+    ScribbleParams,
+    TheScribbles,
+    read_request,
+)
 from biatrial_app.protocol.sessions import session_scan
+from biatrial_app.uploads import Received, receive_scan, scratch
 
 LABEL_NAMES = {structure.title: structure.value for structure in Structure}
 MODELS = {
@@ -37,6 +46,18 @@ MODELS = {
         "description": "A coarse mask of both atria, and the region around them",
         "config": {},
     },
+} | {
+    name: {
+        "type": "scribbles",
+        "labels": list(LABEL_NAMES),
+        "dimension": 3,
+        "description": text,
+        "config": {},
+    }
+    for name, text in {
+        REFINE: "Correct a few slices, and the others follow",
+        CLICK: "Scribble where the selected structure is or is not, and it is redone in 3D",
+    }.items()
 }
 
 router = APIRouter()
@@ -52,38 +73,52 @@ class InferParams(Params):
 def infer(
     model: str,
     loop: TheLoop,
+    caller: Caller,
+    scribbles: TheScribbles,
     image: str = "",
     session_id: str = "",
     output: Literal["all", "image", "json"] = "all",
     params: Annotated[str | None, Form()] = None,
     file: UploadFile | None = None,
+    label: UploadFile | None = None,
 ) -> Response:
     """Label a scan of the studies folder, of a session, or of this request."""
     if model not in MODELS:
-        raise NotFoundError(f"There is no model {model!r}. Choose {' or '.join(MODELS)}.")
+        raise NotFoundError(f"There is no model {model!r}. Choose {', '.join(MODELS)}.")
     extension = parse_params(InferParams, params).result_extension
     with scratch(loop) as folder:
-        if file is not None or session_id:
-            (source, name), site = (
-                receive(file, folder) if file else session_scan(loop, session_id),
-                DEFAULT_SITE,
-            )
-        else:
-            record = loop.workspace.scans.get(image)
-            source, name, site = loop.workspace.scans.file(record), record.path, record.site
+        lent = receive_scan([file], folder) if file else None
+        lent = session_scan(loop, session_id) if session_id and not lent else lent
+        source = lent.path if lent else loop.workspace.scans.file(loop.workspace.scans.get(image))
         suffix = extension or (".nii.gz" if ".nii" in source.name.lower() else ".nrrd")
-        result = folder / f"{uuid.uuid4().hex}{suffix}"
-
-        if model == "biatrial_localize":
-            label, facts = _localise(loop, source, name, site)
-        elif file is not None or session_id:
-            label, facts = _draft_upload(loop, source, name)
+        if model in (REFINE, CLICK):
+            given = parse_params(ScribbleParams, params)
+            grid = loop.workspace.scans.read(loop.workspace.scans.get(image)).grid
+            current, selected, marks = read_request(label, given, grid, folder)
+            user = name_of(caller, given.client_id)
+            edited = scribbles.apply(
+                image, user, current, selected, marks if model == CLICK else None
+            )
+            result, facts = _as_selected(edited, selected)
+        elif model == "biatrial_localize":
+            result, facts = _localise(loop, *_scan_and_site(loop, image, lent))
+        elif lent:
+            result, facts = _draft_lent(loop, read_scan(lent.path, lent.name))
         else:
-            label, facts = _draft_stored(loop, image)
+            result, facts = _draft_stored(loop, image)
         if output == "json":
             return JSONResponse(facts)
-        write_volume(label, result, like=source)
-        return _reply(result, facts if output == "all" else None)
+        path = folder / f"{uuid.uuid4().hex}{suffix}"
+        write_volume(result, path, like=source)
+        return _reply(path, facts if output == "all" else None)
+
+
+def _as_selected(label: LabelMap, selected: Structure | None) -> tuple[LabelMap, dict[str, Any]]:
+    """Slicer wants a mask of the one segment that it will replace."""
+    if selected is None:
+        return label, {"label_names": LABEL_NAMES}
+    mask = label.with_voxels((label.voxels == selected).view(np.uint8))
+    return mask, {"label_names": {selected.title: 1}}
 
 
 def _draft_stored(loop: Loop, scan_id: str) -> tuple[LabelMap, dict[str, Any]]:
@@ -99,16 +134,21 @@ def _draft_stored(loop: Loop, scan_id: str) -> tuple[LabelMap, dict[str, Any]]:
     }
 
 
-def _draft_upload(loop: Loop, source: Path, name: str) -> tuple[LabelMap, dict[str, Any]]:
-    scan = read_scan(source, name)
+def _scan_and_site(loop: Loop, scan_id: str, lent: Received | None) -> tuple[Scan, str]:
+    if lent:
+        return read_scan(lent.path, lent.name), DEFAULT_SITE
+    record = loop.workspace.scans.consenting(scan_id)
+    return loop.workspace.scans.read(record), record.site
+
+
+def _draft_lent(loop: Loop, scan: Scan) -> tuple[LabelMap, dict[str, Any]]:
     with loop.drafter.segmenter() as segmenter:
         label = segmenter.segment(scan)
-    notes = [f"The draft is implausible: {warning}."] if (warning := draft_warning(label)) else []
-    return label, {"label_names": LABEL_NAMES, "notes": notes}
+    warning = warning_about(label, scan)
+    return label, {"label_names": LABEL_NAMES, "notes": [warning] if warning else []}
 
 
-def _localise(loop: Loop, source: Path, name: str, site: str) -> tuple[LabelMap, dict[str, Any]]:
-    scan = read_scan(source, name)
+def _localise(loop: Loop, scan: Scan, site: str) -> tuple[LabelMap, dict[str, Any]]:
     with loop.drafter.segmenter(site) as segmenter:
         location = segmenter.locate(scan)
     atria = location.atria

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Depends, Query, Request
 from fastapi.responses import PlainTextResponse
 
-import biatrial
 from biatrial.loop.choosing import Strategy
+from biatrial.version import VERSION
 from biatrial.volumes.structures import Structure
 from biatrial_app.context import Caller, Params, TheLoop, name_of, require_admin
 from biatrial_app.logins import TheLogins
@@ -22,7 +22,7 @@ def info(loop: TheLoop) -> dict[str, Any]:
     return {
         "name": "biatrial",
         "description": "Walls and cavities of both atria in LGE-MRI",
-        "version": biatrial.__version__,
+        "version": VERSION,
         "labels": [structure.title for structure in Structure],
         "models": inference.MODELS,
         "strategies": {s.value: {"description": s.description, "config": {}} for s in Strategy},
@@ -44,7 +44,7 @@ def next_sample(
     params: Annotated[Params | None, Body()] = None,
 ) -> dict[str, Any]:
     """Lease the next scan. `{}` means that none is left."""
-    chosen = loop.next_scan(strategy, name_of(caller, params and params.client_id))
+    chosen = loop.next_scan(strategy, name_of(caller, params.client_id if params else None))
     if chosen is None:
         return {}
     item, reason = chosen

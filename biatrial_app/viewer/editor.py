@@ -6,7 +6,11 @@ from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Body, Query
+from fastapi.responses import HTMLResponse
 
+from biatrial.analysis.measuring.enhancement import Thresholds
+from biatrial.analysis.measuring.report import report
+from biatrial.loop.measuring import study_of
 from biatrial.loop.service import Loop
 from biatrial.loop.worklist import Item
 from biatrial.volumes.labels import read_label
@@ -22,6 +26,9 @@ from biatrial_app.viewer.dicomweb import TheStacks
 
 Runs = Annotated[bytes, Body(media_type="application/octet-stream")]
 Minutes = Annotated[float, Query(ge=0, allow_inf_nan=False)]
+
+# A report has its script inline, so it runs apart from the server's origin and can fetch nothing.
+_REPORT_POLICY = "sandbox allow-scripts allow-modals; default-src 'unsafe-inline' data:"
 
 router = APIRouter(prefix="/api")
 
@@ -56,10 +63,12 @@ def open_scan(loop: TheLoop, caller: Caller, stacks: TheStacks, scan: str) -> di
         "study": stack.uid,
         "shape": stack.grid.shape,
         "affine": stack.grid.affine.tolist(),
+        "voxel_ml": stack.grid.voxel_ml,
         "box": [[int(part.start), int(part.stop)] for part in box],
         "window": window.tolist(),
         "structures": [{"value": s.value, "name": s.title, "colour": s.colour} for s in Structure],
         "label": _text(to_runs(label)),
+        "began_as": _text(to_runs(_began_as(loop, item, label))),
         "source": source,
         "unfinished": edits and {"label": _text(edits.runs), "minutes": edits.minutes},
         "doubtful_slice": item.draft.doubtful_slice if item.draft and item.draft.doubt else None,
@@ -125,6 +134,13 @@ def confirm(loop: TheLoop, scan: str, revision: int) -> None:
     loop.workspace.revisions.confirm(loop.workspace.revisions.get(scan, revision))
 
 
+@router.get("/report")
+def scan_report(loop: TheLoop, scan: str) -> HTMLResponse:
+    """The measurements of the scan's newest label, or of its draft."""
+    page = report(study_of(loop, scan, Thresholds()))
+    return HTMLResponse(page, headers={"Content-Security-Policy": _REPORT_POLICY})
+
+
 def _starting_label(loop: Loop, item: Item) -> tuple[LabelMap, str]:
     """The newest correction, else the draft, else nothing; and which it is, in words."""
     if item.revision and item.labelled:
@@ -137,6 +153,14 @@ def _starting_label(loop: Loop, item: Item) -> tuple[LabelMap, str]:
         ), f"Draft by {draft.origin}"
     grid = loop.workspace.scans.read(item.scan).grid
     return LabelMap(np.zeros(grid.shape, np.uint8), grid.affine), "No draft"
+
+
+def _began_as(loop: Loop, item: Item, label: LabelMap) -> LabelMap:
+    """The draft behind the starting label. What differs from it is a person's work."""
+    if not (item.revision and item.labelled):
+        return label
+    draft = loop.workspace.revisions.draft_file(item.revision)
+    return read_label(draft, Scheme.FOUR_CLASS) if draft else label.with_voxels(label.voxels * 0)
 
 
 def _revision_label(loop: Loop, revision: Revision) -> LabelMap:

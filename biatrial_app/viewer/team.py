@@ -1,7 +1,5 @@
 """The routes behind the worklist, progress and models pages."""
 
-import csv
-import io
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -13,6 +11,7 @@ from PIL import Image
 
 from biatrial.segmentation.intensity import windowed
 from biatrial.storage import atomic
+from biatrial.tables import as_csv
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import as_tensor, resample
 from biatrial.workspace.scans import WITHDRAWN
@@ -125,13 +124,5 @@ def progress(loop: TheLoop) -> list[dict[str, Any]]:
 @router.get("/progress.csv")
 def progress_table(loop: TheLoop) -> Response:
     """The same, for a spreadsheet."""
-    rows, text = progress(loop), io.StringIO()
-    csv.writer(text).writerows([*map(list, rows[:1]), *(map(_inert, row.values()) for row in rows)])
     headers = {"Content-Disposition": 'attachment; filename="progress.csv"'}
-    return Response(text.getvalue().encode("utf-8-sig"), headers=headers, media_type="text/csv")
-
-
-def _inert(value: object) -> object:
-    """Text that a spreadsheet will not run as a formula."""
-    risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if risky else value
+    return Response(as_csv(progress(loop)), headers=headers, media_type="text/csv")

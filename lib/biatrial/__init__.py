@@ -2,15 +2,16 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from biatrial.errors import BiatrialError
+from biatrial.version import VERSION
 
 if TYPE_CHECKING:
     from biatrial.volumes.volume import LabelMap
 
-__all__ = ["BiatrialError", "segment"]
-__version__ = "0.1.0"
+__all__ = ["BiatrialError", "measure", "segment"]
+__version__ = VERSION
 
 
 def segment(
@@ -19,7 +20,7 @@ def segment(
     """Label a scan: 1 RA wall, 2 LA wall, 3 RA cavity, 4 LA cavity, on the scan's own grid.
 
     Args:
-        scan: a NIfTI or NRRD file.
+        scan: a NIfTI, NRRD or MetaImage file, or a folder of DICOM.
         model: a model folder, in place of the starter.
         device: "cpu", "cuda", "cuda:1", or "auto" for the GPU where there is one.
 
@@ -31,3 +32,29 @@ def segment(
     from biatrial.volumes.files import read_scan
 
     return load_segmenter(Path(model) if model else None, device).segment(read_scan(Path(scan)))
+
+
+def measure(
+    scan: str | PathLike[str] | None,
+    label: str | PathLike[str],
+    scheme: str | None = None,
+    **thresholds: float,
+) -> dict[str, dict[str, Any]]:
+    """Measure both atria: `{"LA": {"cavity_ml": ..., ...}, "RA": {...}}`.
+
+    Args:
+        scan: the scan's file or folder; None for the measures of shape alone.
+        label: its label's file.
+        scheme: what the label's values mean, if they are not four-class.
+        **thresholds: any of `iir`, `sd`, `inward_mm` and `depth_mm`.
+
+    Raises:
+        BiatrialError: if a file or a setting is bad.
+    """
+    from biatrial.analysis.measuring.enhancement import Thresholds
+    from biatrial.analysis.measuring.measurement import Study
+    from biatrial.volumes.schemes import Scheme
+
+    files = Path(scan) if scan else None, Path(label)
+    known = Scheme(scheme) if scheme else None
+    return Study.read(*files, known, Thresholds.parse(**thresholds)).as_json()

@@ -40,6 +40,10 @@ class BusyError(ConflictError):
     """The request can be made again later."""
 
 
+class ArchiveError(BiatrialError):
+    """A DICOMweb archive cannot be reached, or refuses a request."""
+
+
 class _Invalid(Protocol):
     """A validation error, pydantic's or FastAPI's."""
 

@@ -27,7 +27,7 @@ def draft_warning(draft: LabelMap) -> str | None:
         held = draft.volume_ml(atrium.cavity)
         if not held:
             return f"it has no {atrium.cavity.title}"
-        if held > _CAVITY_ML[1] or (held < _CAVITY_ML[0] and not _is_cut_off(draft, atrium.cavity)):
+        if held > _CAVITY_ML[1] or (held < _CAVITY_ML[0] and not draft.is_cut_off(atrium.cavity)):
             return f"its {atrium.cavity.title} holds {held:.0f} ml"
         if draft.volume_ml(atrium.wall) < _LEAST_WALL_PER_CAVITY * held:
             return f"most of its {atrium.wall.title} is missing"
@@ -93,8 +93,3 @@ def _sides_swapped(label: LabelMap) -> bool:
         return False
     right, left = (part.with_voxels(part.voxels == cavity).centre()[0] for cavity in CAVITIES)
     return bool(right < left)
-
-
-def _is_cut_off(label: LabelMap, structure: Structure) -> bool:
-    faces = (np.moveaxis(label.voxels, axis, 0)[[0, -1]] for axis in range(3))
-    return any((face == structure).any() for face in faces)

@@ -14,20 +14,23 @@ commands = typer.Typer()
 
 @commands.command()
 def segment(
-    scans: Annotated[list[Path], Argument(help="NIfTI or NRRD files, or folders of them.")],
+    scans: Annotated[
+        list[Path], Argument(help="Image files, folders of them, or folders of DICOM.")
+    ],
     out: Annotated[Path, Option(help="The folder for the labels, each NAME.nii.gz.")],
     model: ModelFolder = None,
     device: Device = "auto",
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace labels that may have been edited.")
     ] = False,
+    seg: Annotated[bool, Option("--seg", help="For DICOM, also write a DICOM-SEG.")] = False,
 ) -> None:
     """Label scans: 1 RA wall, 2 LA wall, 3 RA cavity, 4 LA cavity."""
     from biatrial.segmentation.batch import load_segmenter, plan_outputs, segment_files
 
     outputs = plan_outputs(scans, out, overwrite)
     failed = False
-    for result in segment_files(load_segmenter(model, device), outputs):
+    for result in segment_files(load_segmenter(model, device), outputs, seg):
         failed |= isinstance(result, Exception)
         typer.echo(result, err=isinstance(result, Exception))
     raise typer.Exit(2 if failed else 0)

@@ -41,7 +41,7 @@ def serve(
     from biatrial.loop.settings import Settings
     from biatrial_app import server
 
-    settings = Settings.parse({name: context.params[name] for name in Settings.model_fields})
+    settings = Settings.parse(**{name: context.params[name] for name in Settings.model_fields})
     server.serve(studies, settings, host, port)
 
 
@@ -125,7 +125,7 @@ def list_users(studies: Studies, workspace: WorkspaceFolder = None) -> None:
         typer.echo(f"{user.name}\t{user.role}")
 
 
-def _open(studies: Path, home: Path | None) -> "Workspace":
+def _open(studies: str, home: Path | None) -> "Workspace":
     from biatrial.workspace.workspace import Workspace
 
     return Workspace(studies, home)

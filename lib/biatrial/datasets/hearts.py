@@ -1,7 +1,7 @@
 """Hearts to simulate scans from: a bright-blood image, drawn or real, with its atria."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -71,8 +71,8 @@ class Heart:
     @classmethod
     def _of(
         cls,
-        signal: NDArray[np.floating],
-        opacity: NDArray[np.floating],
+        signal: NDArray[np.floating[Any]],
+        opacity: NDArray[np.floating[Any]],
         right: Mask,
         left: Mask,
         grid: Grid,
@@ -108,7 +108,8 @@ def _partitions(chambers: NDArray[np.uint8]) -> Mask:
     """Voxels where two chambers touch although no blood flows between them."""
     flows = [
         (Chamber.LA, Chamber.LV), (Chamber.LV, Chamber.AORTA), (Chamber.RA, Chamber.RV),
-        (Chamber.RV, Chamber.PULMONARY_ARTERY), (Chamber.RA, Chamber.SVC), (Chamber.RA, Chamber.IVC),
+        (Chamber.RV, Chamber.PULMONARY_ARTERY),
+        (Chamber.RA, Chamber.SVC), (Chamber.RA, Chamber.IVC),
     ]  # fmt: skip
     apart = ~np.eye(len(Chamber) + 1, dtype=bool)
     apart[0] = apart[:, 0] = False

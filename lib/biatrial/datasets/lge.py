@@ -90,10 +90,10 @@ def _closed(body: Body) -> Tensor:
     """Near 0 at valves and veins, where blood goes on past the pool's edge with no dark line."""
     right, left = body.pools
     smooth = blurred(body.signal, 0.6)
-    levels = [smooth[pool < -2].median().nan_to_num(1) for pool in body.pools]
+    right_level, left_level = (smooth[pool < -2].median().nan_to_num(1) for pool in body.pools)
     reach = max(round(2.5 / body.pixel_mm), 1)
     darkest = -functional.max_pool2d(-smooth, 2 * reach + 1, 1, reach)
-    share = blurred(darkest / torch.where(right < left, *levels), 1.5)
+    share = blurred(darkest / torch.where(right < left, right_level, left_level), 1.5)
     septum = torch.maximum(right, left) < 5
     return torch.maximum(torch.sigmoid((0.87 - share) * 30), septum)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
@@ -61,7 +62,7 @@ def pose(heart: Heart, grid: Grid, chance: Chance, size: float) -> Body:
     source = world * (1 - nearness * chance.between(0, 0.2)) @ turn / stretch
     source += numbers.normal(0, chance.between(1, 3.5), source.shape)
 
-    def spread(points: np.ndarray) -> Tensor:
+    def spread(points: NDArray[np.float64]) -> Tensor:
         return torch.stack([enlarged(axis, shape) for axis in torch.tensor(points.T).float()])
 
     unit = spread((2 * heart.grid.to_indices(source) + 1) / heart.grid.shape - 1).movedim(0, 3)

@@ -1,68 +1,14 @@
-"""The background worker, which has drafts ready before anybody asks."""
+"""Which scans to work on in the background, so that drafts are ready before anybody asks."""
 
 import hashlib
 import itertools
-import logging
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from biatrial.errors import BiatrialError
 from biatrial.loop.choosing import waiting
 from biatrial.loop.worklist import Item, State
 
-_POLL_SECONDS = 5
 _FIRST_BY_NAME = 2
-
-logger = logging.getLogger(__name__)
-
-
-class Worker:
-    """Does one chore after another on a thread of its own, and sleeps when there is none."""
-
-    def __init__(self, chores: Callable[[], list[Item]], do: Callable[[Item], None]) -> None:
-        self._chores = chores
-        self._do = do
-        self._alarm = threading.Event()
-        self._stopping = False
-        self._failed: set[tuple[str, str | None]] = set()
-        self._thread = threading.Thread(target=self._run, name="drafting ahead", daemon=True)
-
-    def start(self) -> None:
-        """Begin working."""
-        self._thread.start()
-
-    def wake(self) -> None:
-        """Look for new chores now."""
-        self._alarm.set()
-
-    def stop(self) -> None:
-        """Finish the present chore, and end."""
-        self._stopping = True
-        self.wake()
-        self._thread.join()
-
-    def _run(self) -> None:
-        while not self._stopping:
-            self._alarm.clear()
-            try:
-                worked = self._do_one()
-            except Exception:
-                logger.exception("Drafting ahead failed")
-                worked = False
-            if not worked:
-                self._alarm.wait(_POLL_SECONDS)
-
-    def _do_one(self) -> bool:
-        for item in self._chores():
-            if (file := (item.scan.id, item.scan.stamp)) not in self._failed:
-                try:
-                    self._do(item)
-                except BiatrialError as error:
-                    logger.warning("%s", error)
-                    self._failed.add(file)
-                return True
-        return False
 
 
 def needing_work(items: list[Item], ahead: int) -> list[Item]:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 
+from biatrial.datasets.manifest import Split
 from biatrial.loop.worklist import Item, State, distance
-from biatrial.workspace.manifest import Split
 
 
 class Strategy(StrEnum):
@@ -39,7 +40,7 @@ class _Merit:
     """One ground for choosing a scan, with each waiting scan's score on it."""
 
     reason: str
-    scores: np.ndarray
+    scores: NDArray[np.float64]
 
 
 def waiting(items: list[Item]) -> list[Item]:
@@ -79,7 +80,7 @@ def _by_merit(
     known = np.array([item.appearance for item in begun if item.appearance is not None])
     sites, patients = Counter(i.scan.site for i in begun), {i.scan.patient for i in begun}
 
-    def percentiles(measure: Callable[[Item], float | None]) -> np.ndarray:
+    def percentiles(measure: Callable[[Item], float | None]) -> NDArray[np.float64]:
         values = np.array([measure(item) for item in candidates], float)
         ranks = stats.rankdata(values, nan_policy="omit")
         return np.asarray(np.nan_to_num(ranks / max(np.isfinite(values).sum(), 1)))

@@ -23,6 +23,12 @@ from biatrial.workspace.scans import DEFAULT_SITE, ScanRecord
 from biatrial.workspace.workspace import Workspace
 
 
+def warning_about(draft: LabelMap, scan: Scan) -> str | None:
+    """Why a draft should not be trusted, in sentences."""
+    reasons = {"Check the scan": scan.caution, "The draft is implausible": draft_warning(draft)}
+    return " ".join(f"{lead}: {why}." for lead, why in reasons.items() if why) or None
+
+
 class Drafter:
     """Hands out stored drafts, and makes those that are missing."""
 
@@ -65,14 +71,12 @@ class Drafter:
             NoAtriaError: if there is none.
         """
         draft = self.draft(scan_id)
-        if draft.failure:
-            raise NoAtriaError(draft.failure)
-        self._workspace.drafts.hand_out(draft)
+        self._workspace.drafts.hand_out(_require_label(draft))
         return draft
 
     def label_of(self, draft: DraftRecord) -> LabelMap:
         """A stored draft's voxels."""
-        return read_label(self._workspace.drafts.file(draft), Scheme.FOUR_CLASS)
+        return read_label(self._workspace.drafts.file(_require_label(draft)), Scheme.FOUR_CLASS)
 
     @contextmanager
     def segmenter(self, site: str = DEFAULT_SITE) -> Iterator[Segmenter]:
@@ -102,7 +106,7 @@ class Drafter:
     ) -> tuple[DraftRecord, LabelMap]:
         if own is not None:
             label = read_label(own, self._scheme).placed_on(scan.grid)
-            return replace(draft, warning=draft_warning(label)), label
+            return replace(draft, warning=warning_about(label, scan)), label
         made = self._segmenter(int(draft.origin.split()[-1])).draft(scan)
         doubt, where = doubt_of(made)
         # Always the first version's filters, so that appearances stay comparable as models change.
@@ -112,7 +116,7 @@ class Drafter:
             doubt=doubt,
             doubtful_slice=round(scan.reoriented("LPS").grid.to_indices(where)[2]),
             appearance=appearance.tobytes(),
-            warning=draft_warning(made.label),
+            warning=warning_about(made.label, scan),
         ), made.label
 
     def _load(self, version: int) -> Segmenter:
@@ -128,3 +132,9 @@ class Drafter:
             with self._people:
                 self._people_waiting -= 1
                 self._people.notify_all()
+
+
+def _require_label(draft: DraftRecord) -> DraftRecord:
+    if draft.failure:
+        raise NoAtriaError(draft.failure)
+    return draft

@@ -5,10 +5,10 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from biatrial.datasets.folder import Example
+from biatrial.datasets.manifest import Split
 from biatrial.errors import ConflictError
 from biatrial.loop.worklist import Item
 from biatrial.volumes.schemes import Scheme
-from biatrial.workspace.manifest import Split
 from biatrial.workspace.workspace import Workspace
 
 _UNLABELLED_PER_SITE = 3

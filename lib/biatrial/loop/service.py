@@ -4,17 +4,18 @@ import contextlib
 import logging
 from pathlib import Path
 
-from biatrial.errors import BusyError, VolumeFileError
-from biatrial.loop.ahead import Worker, needing_work
+from biatrial.datasets.manifest import Split
+from biatrial.errors import ArchiveError, BiatrialError, BusyError, VolumeFileError
+from biatrial.loop.ahead import needing_work
 from biatrial.loop.choosing import Strategy, ranked
 from biatrial.loop.drafter import Drafter
 from biatrial.loop.jobs import Job, Jobs
 from biatrial.loop.plan import Plan, draw_up, require_corrections, usable
 from biatrial.loop.settings import Settings
 from biatrial.loop.submissions import Receipt, Submissions
+from biatrial.loop.worker import Worker
 from biatrial.loop.worklist import Item, State, worklist
 from biatrial.volumes.volume import LabelMap
-from biatrial.workspace.manifest import Split
 from biatrial.workspace.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -23,13 +24,18 @@ logger = logging.getLogger(__name__)
 class Loop:
     """Hands out scans and drafts, takes corrections, and learns from them."""
 
-    def __init__(self, studies: Path, settings: Settings) -> None:
+    def __init__(self, studies: str | Path, settings: Settings) -> None:
         self.settings = settings
         self.workspace = Workspace(studies, settings.workspace)
         self.drafter = Drafter(self.workspace, settings)
         self.submissions = Submissions(self.workspace, self.drafter, settings.scheme)
-        self._worker = Worker(self._chores, self._do_chore)
-        self.jobs = Jobs(self.workspace, on_end=self._worker.wake)
+        self.jobs = Jobs(self.workspace, on_end=self._wake)
+        self._unreadable: set[tuple[str, str | None]] = set()
+        self._workers = [Worker("Drafting ahead", self._do_one_chore)]
+        if archive := self.workspace.archive:
+            from biatrial.loop.courier import Courier  # slow to import
+
+            self._workers.append(Worker("Archiving", Courier(self.workspace, archive).send_one))
 
     def start(self) -> None:
         """Claim the workspace, mend what a crash may have left, and begin drafting ahead."""
@@ -43,12 +49,14 @@ class Loop:
                 and self.workspace.finals.is_behind(item.revision)
             ):
                 self.submissions.mirror(item.revision)
-        self._worker.start()
+        for worker in self._workers:
+            worker.start()
 
     def stop(self) -> None:
         """End training and background work."""
         self.jobs.stop()
-        self._worker.stop()
+        for worker in self._workers:
+            worker.stop()
 
     def items(self) -> list[Item]:
         """Where every scan stands."""
@@ -69,7 +77,10 @@ class Loop:
             except VolumeFileError as error:
                 logger.warning("%s", error)
                 continue
-            self._worker.wake()
+            except ArchiveError:
+                scans.release(scan_id, holder)
+                raise
+            self._wake()
             return self.item(scan_id), reasons[scan_id]
         taken = sum(item.state is State.TAKEN for item in items)
         cause = (
@@ -106,7 +117,7 @@ class Loop:
             ):
                 with contextlib.suppress(BusyError):
                     self.train()
-        self._worker.wake()
+        self._wake()
         return receipt
 
     def train(self, minutes: float | None = None) -> Job:
@@ -126,15 +137,27 @@ class Loop:
                 self._check(item)
         return draw_up(self.workspace, self.items(), job.minutes, job.device)
 
-    def _chores(self) -> list[Item]:
-        resting = self.jobs.running and self.drafter.device.type == "cpu"
-        return [] if resting else needing_work(self.items(), self.settings.ahead)
+    def _wake(self) -> None:
+        for worker in self._workers:
+            worker.wake()
 
-    def _do_chore(self, item: Item) -> None:
-        if item.outside_label or item.revision:
-            self._check(item)
-        if not item.labelled:
-            self.drafter.draft_when_idle(item.scan.id)
+    def _do_one_chore(self) -> bool:
+        if self.jobs.running and self.drafter.device.type == "cpu":
+            return False
+        for item in needing_work(self.items(), self.settings.ahead):
+            if (file := (item.scan.id, item.scan.stamp)) in self._unreadable:
+                continue
+            try:
+                self._check(item)
+                if not item.labelled:
+                    self.drafter.draft_when_idle(item.scan.id)
+            except ArchiveError:
+                return False
+            except BiatrialError as error:
+                logger.warning("%s", error)
+                self._unreadable.add(file)
+            return True
+        return False
 
     def _check(self, item: Item) -> None:
         """Notice a changed scan file, and take in an outside label."""

@@ -1,21 +1,17 @@
 """A server's settings, parsed once."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, DirectoryPath, Field, ValidationError
+from pydantic import DirectoryPath, Field
 
-from biatrial.errors import BiatrialError, describe_invalid
+from biatrial.parsing import Strict
 from biatrial.volumes.schemes import Scheme
 
 MAX_MINUTES = 7 * 24 * 60
 
 
-class Settings(BaseModel):
+class Settings(Strict):
     """Given as `--conf KEY VALUE` to MONAI Label, or as options to `biatrial serve`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     #: Where the workspace is, if not in the studies folder.
     workspace: Path | None = None
@@ -33,12 +29,3 @@ class Settings(BaseModel):
     lease_minutes: float = Field(60, gt=0, le=MAX_MINUTES)
     #: How many waiting scans are kept drafted and scored in the background.
     ahead: int = Field(24, ge=0)
-
-    @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> Self:
-        """Settings from names and values, which may all be text."""
-        try:
-            return cls.model_validate(dict(given))
-        except ValidationError as error:
-            known = ", ".join(cls.model_fields)
-            raise BiatrialError(f"{describe_invalid(error)}. The settings are {known}.") from error

@@ -120,7 +120,7 @@ class Submissions:
 
         draft = workspace.drafts.last_handed(scan) or self._drafter.draft(scan_id)
         drafted = None if draft.failure else self._drafter.label_of(draft)
-        review = replace(_compared(label, drafted), draft_origin=drafted and draft.origin)
+        review = replace(_compared(label, drafted), draft_origin=draft.origin if drafted else None)
         earlier = workspace.revisions.of(scan_id)[-1:]
         corrected = any(not r.accepted and r.scan_digest == scan.digest for r in earlier)
         if review.accepted and corrected and not overrule:
@@ -128,7 +128,7 @@ class Submissions:
                 f"{scan_id}: this is the model's draft, unchanged, and {earlier[0].author} has "
                 "already corrected the scan. Load that label and edit it, or set `overrule`."
             )
-        source = drafted and workspace.drafts.file(draft)
+        source = workspace.drafts.file(draft) if drafted else None
         return workspace.revisions.add(scan, label, author, review, source, minutes)
 
 

@@ -80,7 +80,7 @@ class Item:
             if self.draft.failure:
                 notes.append(self.draft.failure)
             if self.draft.warning:
-                notes.append(f"The draft is implausible: {self.draft.warning}.")
+                notes.append(self.draft.warning)
             if self.unfamiliar:
                 notes.append(
                     "Its noise and contrast are unlike any scan that the model has learned from."

@@ -3,18 +3,18 @@
 from typing import Annotated, Literal, Self, cast
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
+
+from biatrial.parsing import Strict
 
 Step = Literal[1, 2]
 Width = Annotated[int, Field(ge=1, le=1024)]
 
 
-class UNetSpec(BaseModel):
+class UNetSpec(Strict):
     """The shape of one network."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     #: 2 convolves within each slice, 3 across slices too.
     dimensions: Literal[2, 3]

@@ -1,6 +1,7 @@
 """Holding a network's output to what atria can be."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from biatrial.volumes.grid import bounding_box
@@ -59,7 +60,7 @@ def best_piece(mask: Mask, evidence: Mask) -> Mask:
     return result
 
 
-def _fill_holes(voxels: np.ndarray, value: int) -> None:
+def _fill_holes(voxels: NDArray[np.uint8], value: int) -> None:
     """Give a cavity whatever it encloses on all sides."""
     part = voxels[bounding_box(voxels == value)].T
     if part.size:

@@ -8,8 +8,16 @@ from biatrial.errors import BiatrialError, ConflictError, VolumeFileError
 from biatrial.segmentation.devices import choose_device
 from biatrial.segmentation.model import STARTER, Model, identity
 from biatrial.segmentation.pipeline import Segmenter
-from biatrial.volumes.files import image_files, read_scan, read_stored, stem_of, write_volume
-from biatrial.volumes.volume import Volume
+from biatrial.storage import atomic
+from biatrial.volumes.files import (
+    image_files,
+    read_scan,
+    stem_of,
+    suffix_of,
+    write_volume,
+)
+from biatrial.volumes.origin import Origin, origin_of
+from biatrial.volumes.volume import LabelMap
 
 
 def load_segmenter(model: Path | None, device: str) -> Segmenter:
@@ -25,27 +33,23 @@ def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool = False) -> 
         ConflictError: if one would replace an input or another output; or, without `overwrite`,
             any file but an earlier draft that nobody has edited.
     """
-    scans = [
-        s for path in inputs for s in (image_files(path).values() if path.is_dir() else [path])
-    ]
-    if not scans:
-        raise VolumeFileError(
-            f"{inputs[0]}: it holds no NIfTI or NRRD file. Give the scans' folder."
-        )
+    scans = [scan for path in inputs for scan in _scans_at(path)]
     if out.is_file():
         raise ConflictError(f"{out}: it is a file. Give a folder for the labels.")
     sources = {_file_id(scan) for scan in scans if scan.exists()}
     outputs: dict[Path, Path] = {}
     by_name: dict[str, Path] = {}
     for scan in scans:
-        target = outputs[scan] = out / f"{stem_of(scan.name)}.nii.gz"
+        target = outputs[scan] = (
+            out / f"{stem_of(scan.resolve().name if scan.is_dir() else scan.name)}.nii.gz"
+        )
         if (rival := by_name.setdefault(target.name.casefold(), scan)) != scan:
             raise ConflictError(f"{scan}: it and {rival} would both become {target}. Rename one.")
         if target.exists() and _file_id(target) in sources:
             raise ConflictError(
                 f"{target}: the label would replace this scan. Choose another --out."
             )
-        if target.exists() and not overwrite and not _is_untouched_draft(target):
+        if target.exists() and not overwrite and origin_of(target) is not Origin.DRAFT:
             raise ConflictError(
                 f"{target}: it exists, and may be somebody's work. "
                 "Choose another --out, or pass --overwrite."
@@ -54,34 +58,44 @@ def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool = False) -> 
 
 
 def segment_files(
-    segmenter: Segmenter, outputs: dict[Path, Path]
+    segmenter: Segmenter, outputs: dict[Path, Path], with_seg: bool = False
 ) -> Iterator[Path | BiatrialError]:
-    """Write each scan's label, and yield its path; or yield what was wrong and go on."""
+    """Write each scan's label, and yield its path; or yield what was wrong and go on.
+
+    `with_seg` also writes a DICOM-SEG beside each label.
+    """
     for scan, target in outputs.items():
         try:
             label = segmenter.segment(read_scan(scan, str(scan)))
+            write_volume(label, target, like=scan, note=Origin.DRAFT.seal(label))
+            yield target
+            if with_seg:
+                yield _write_seg(label, scan, target.parent / stem_of(target.name))
         except BiatrialError as error:
             yield error
-        else:
-            write_volume(label, target, like=scan, note=_seal(label))
-            yield target
+
+
+def _scans_at(path: Path) -> list[Path]:
+    """A folder's images; or, where it has none, the folder itself, which should then be DICOM."""
+    return list(image_files(path).values()) or [path] if path.is_dir() else [path]
+
+
+def _write_seg(label: LabelMap, scan: Path, stem: Path) -> Path:
+    """The name holds the label's digest, so it is no other file's."""
+    from biatrial.volumes.formats import dicom_seg  # slow to import
+
+    if suffix_of(scan.name):
+        raise VolumeFileError(f"{scan}: a DICOM-SEG needs a DICOM scan. Leave out --seg.")
+    target = stem.with_name(f"{stem.name}-{label.digest()[:8]}.dcm")
+    if not target.exists():
+        with atomic(target) as staged:
+            dicom_seg.encode(label, scan, label.digest(), corrected=False).save_as(staged)
+    return target
 
 
 @lru_cache(1)
 def _loaded(folder: Path, weights: str, device: str) -> Segmenter:
     return Segmenter(Model.load(folder), choose_device(device))
-
-
-def _seal(label: Volume) -> str:
-    return f"biatrial draft {label.digest()[:32]}"
-
-
-def _is_untouched_draft(path: Path) -> bool:
-    try:
-        stored = read_stored(path, path.name)
-    except VolumeFileError:
-        return False
-    return stored.fields.get("note") == _seal(Volume(stored.layers[..., 0], stored.affine))
 
 
 def _file_id(path: Path) -> tuple[int, int]:

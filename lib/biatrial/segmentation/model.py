@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import safetensors.torch
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import Field, PositiveInt, ValidationError
 
 from biatrial.errors import ConflictError, ModelError, describe_invalid
 from biatrial.networks.unet import UNet, UNetSpec
+from biatrial.parsing import Strict
 from biatrial.storage import atomic
 from biatrial.volumes.structures import Atrium, Structure
 
@@ -20,10 +21,8 @@ Millimetres = Annotated[float, Field(ge=0.2, le=20)]
 NetworkName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$")]
 
 
-class Architecture(BaseModel):
+class Architecture(Strict):
     """The two stages. Triples run left, posterior, superior."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     localiser: UNetSpec
     localiser_spacing_mm: tuple[Millimetres, Millimetres, Millimetres]
@@ -34,25 +33,21 @@ class Architecture(BaseModel):
     fusion: Literal["mean"] = "mean"
 
 
-class Lineage(BaseModel):
+class Lineage(Strict):
     """Where a model's weights came from. It holds content hashes, never names."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     #: The identity of the model that training started from.
     parent: str | None = None
     #: `Volume.digest` of each scan that this model or an ancestor learned from.
     scans: tuple[str, ...] = ()
     #: The training steps taken at each stage.
-    steps: dict[str, int] = {}
+    steps: dict[str, int] = Field(default_factory=dict)
     seed: int = 0
     device: str = "cpu"
 
 
-class Description(BaseModel):
+class Description(Strict):
     """The content of `model.json`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     format: Literal[1]
     architecture: Architecture

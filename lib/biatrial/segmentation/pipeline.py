@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from biatrial.errors import NoAtriaError
+from biatrial.errors import NoAtriaError, VolumeFileError
 from biatrial.networks.unet import UNet
 from biatrial.segmentation import anatomy
 from biatrial.segmentation.devices import mixed_precision
@@ -21,6 +21,7 @@ from biatrial.volumes.volume import LabelMap, Scan
 
 # The least that can be atria: an adult's hold some 150 ml, and a scan may cut off much of that.
 _LEAST_ATRIA_ML = 15
+_LEAST_ATRIA_MM = 60
 _MARGIN_MM = 12
 _SLAB_VOXELS = 2**22
 
@@ -61,6 +62,7 @@ class Segmenter:
         Raises:
             NoAtriaError: if the scan does not show the atria.
         """
+        _require_true_spacing(scan)
         architecture = self.model.architecture
         grid = scan.grid.axial(architecture.localiser_spacing_mm)
         image = network_input(scan, grid)
@@ -123,6 +125,15 @@ def region_around(atria: LabelMap, scan: Grid, architecture: Architecture) -> Gr
     needed = whole.box_around(atria.grid.cropped(atria.box).corners, _MARGIN_MM)
     bounds = zip(start.astype(int), size, needed, strict=True)
     return whole.cropped(tuple(slice(min(a, s.start), max(a + n, s.stop)) for a, n, s in bounds))
+
+
+def _require_true_spacing(scan: Scan) -> None:
+    """Converters write 1 mm where they have lost the spacing."""
+    if (scan.grid.spacing == 1).all() and min(scan.grid.shape) < _LEAST_ATRIA_MM:
+        raise VolumeFileError(
+            f"{scan.name}: its header's spacing of 1 x 1 x 1 mm looks false, as it would be only "
+            f"{min(scan.grid.shape)} mm deep. Give the true one to `biatrial import --spacing`."
+        )
 
 
 def _require_atria(label: LabelMap) -> None:

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -46,7 +47,7 @@ def draw_patch(
     slices = np.pad(slices, (0, shape[0] - len(slices)), "reflect")
     where = _positions(case, shape, centre, zoom, most, chance)
 
-    def sampled(array: np.ndarray, mode: str, padding: str) -> Tensor:
+    def sampled(array: NDArray[np.generic], mode: str, padding: str) -> Tensor:
         stack = torch.from_numpy(array[slices]).to(chance.device).float()
         return functional.grid_sample(stack[:, None], where, mode, padding, False)[:, 0]
 
@@ -61,8 +62,8 @@ def draw_patch(
 def _positions(
     case: Case,
     shape: Shape,
-    centre: np.ndarray,
-    zoom: np.ndarray,
+    centre: NDArray[np.float64],
+    zoom: NDArray[np.float64],
     most: Augmentation,
     chance: Chance,
 ) -> Tensor:

@@ -4,9 +4,10 @@ import tomllib
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 
 from biatrial.errors import BiatrialError, describe_invalid
+from biatrial.parsing import Strict
 from biatrial.segmentation.model import Architecture
 
 RECIPES = Path(__file__).with_name("recipes")
@@ -14,10 +15,8 @@ RECIPES = Path(__file__).with_name("recipes")
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Augmentation(BaseModel):
+class Augmentation(Strict):
     """The most that a training patch differs from its scan."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     rotation_degrees: float = Field(20, ge=0)
     #: Patches are enlarged or shrunk by up to this factor, and stretched by its square root.
@@ -30,10 +29,8 @@ class Augmentation(BaseModel):
     tissue: float = Field(0, ge=0)
 
 
-class Schedule(BaseModel):
+class Schedule(Strict):
     """How one stage learns."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     #: Its part of the budget, in proportion to the other stage's.
     share: PositiveFloat
@@ -48,10 +45,8 @@ class Schedule(BaseModel):
     augmentation: Augmentation = Augmentation()
 
 
-class Recipe(BaseModel):
+class Recipe(Strict):
     """Both stages' schedules, with the networks to make if there is no model to start from."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     architecture: Architecture | None = None
     localiser: Schedule

@@ -111,7 +111,7 @@ class Run:
             steps[name] = self.train_stage(name, *stages[name], work, span=(done, part)).steps
             done += part
         lineage = Lineage(
-            parent=self.parent and identity(self.parent),
+            parent=identity(self.parent) if self.parent else None,
             scans=tuple(sorted({*model.lineage.scans, *material.scans})),
             steps=steps,
             seed=self.seed,

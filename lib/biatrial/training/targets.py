@@ -24,7 +24,7 @@ class Targets(Volume):
 
     def certain_atria(self) -> LabelMap:
         """1 wherever background is ruled out."""
-        return LabelMap(~self.voxels & BACKGROUND, self.affine, self.name)
+        return LabelMap(~self.voxels & np.uint8(BACKGROUND), self.affine, self.name)
 
 
 def bits(*classes: int) -> int:

@@ -1,36 +1,50 @@
 """Where files become volumes, and volumes files."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
 
 from biatrial.errors import VolumeFileError
 from biatrial.storage import atomic
-from biatrial.volumes import formats
-from biatrial.volumes.formats import Stored
+from biatrial.volumes.formats import meta, nifti, nrrd
+from biatrial.volumes.formats.stored import Stored
 from biatrial.volumes.volume import Scan, Volume
 
 _READERS = {
-    ".nii.gz": formats.read_nifti,
-    ".nii": formats.read_nifti,
-    ".seg.nrrd": formats.read_nrrd,
-    ".nrrd": formats.read_nrrd,
-    ".nhdr": formats.read_nrrd,
+    ".nii.gz": nifti.read,
+    ".nii": nifti.read,
+    ".seg.nrrd": nrrd.read,
+    ".nrrd": nrrd.read,
+    ".nhdr": nrrd.read,
+    ".mha": meta.read,
 }
 SUFFIXES = tuple(_READERS)
 
 _SPACING_MM = (0.05, 20)
 _MAX_EXTENT_MM = 1000
+_WIDEST_FIELD_OF_VIEW_MM = 550
+
+logger = logging.getLogger(__name__)
 
 
 def suffix_of(name: str) -> str | None:
-    """The image suffix that a file name ends in, in lower case."""
+    """The image suffix that a file name ends in, in lower case. DICOM needs none."""
     return next((suffix for suffix in SUFFIXES if name.lower().endswith(suffix)), None)
 
 
 def stem_of(name: str) -> str:
     """A file name less its image suffix."""
-    return name[: len(name) - len(suffix_of(name) or "")]
+    suffix = suffix_of(name) or (".dcm" if name.lower().endswith(".dcm") else "")
+    return name[: len(name) - len(suffix)]
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether a file begins as DICOM files do."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
 
 
 def image_files(folder: Path) -> dict[str, Path]:
@@ -46,28 +60,52 @@ def image_files(folder: Path) -> dict[str, Path]:
     return found
 
 
-def read_stored(path: Path, name: str) -> Stored:
-    """Read any supported file, and check that its values and geometry make sense."""
-    if not path.is_file():
-        raise VolumeFileError(f"{name}: there is no such file. Check the path.")
-    if (suffix := suffix_of(path.name)) is None:
-        raise VolumeFileError(f"{name}: not an image. Its name must end in {', '.join(SUFFIXES)}.")
-    stored = _READERS[suffix](path, name)
+def read_stored(path: Path, name: str, segmentation: bool = False) -> Stored:
+    """Read any supported file or a folder of DICOM, and check that it makes sense.
+
+    Args:
+        path: what to read.
+        name: what messages call it.
+        segmentation: whether a DICOM file should be a SEG, or else an image.
+    """
+    stored = read_unchecked(path, name, segmentation)
     if stored.layers.dtype.kind not in "biuf":
         raise VolumeFileError(f"{name}: its voxels are colours or complex. Export the magnitude.")
     axes = stored.affine[:3, :3]
     spacing = np.linalg.norm(axes, axis=0)
+    extent = (spacing * stored.layers.shape[:3]).max()
     if not (
         np.isfinite(stored.affine).all()
         and _SPACING_MM[0] <= spacing.min() <= spacing.max() <= _SPACING_MM[1]
-        and (spacing * stored.layers.shape[:3]).max() <= _MAX_EXTENT_MM
+        and extent <= (_WIDEST_FIELD_OF_VIEW_MM if (spacing == 1).all() else _MAX_EXTENT_MM)
         and abs(np.linalg.det(axes / spacing)) > 0.5
     ):
         raise VolumeFileError(
-            f"{name}: its header's geometry cannot be a chest's (voxels of "
-            f"{' x '.join(f'{mm:.3g}' for mm in spacing)} mm). Correct the spacing and the axes."
+            f"{name}: its header's spacing of {' x '.join(f'{mm:.3g}' for mm in spacing)} mm "
+            f"cannot be a chest scan's: it would be {extent:.0f} mm across. Correct the spacing "
+            "and the axes, or give the true spacing to `biatrial import --spacing`."
         )
     return stored
+
+
+def read_unchecked(path: Path, name: str, segmentation: bool = False) -> Stored:
+    """What a file holds, however unlikely its geometry."""
+    if not path.exists():
+        raise VolumeFileError(f"{name}: there is no such file. Check the path.")
+    if path.is_file() and (suffix := suffix_of(path.name)):
+        return _READERS[suffix](path, name)
+    # The DICOM libraries are slow to import, and most runs never need them.
+    if segmentation and is_dicom(path):
+        from biatrial.volumes.formats import dicom_seg
+
+        return dicom_seg.read(path, name)
+    if not segmentation and (path.is_dir() or is_dicom(path)):
+        from biatrial.volumes.formats import dicom
+
+        return dicom.read(path, name)
+    raise VolumeFileError(
+        f"{name}: not an image. Give DICOM, or a file that ends in {', '.join(SUFFIXES)}."
+    )
 
 
 def read_scan(path: Path, name: str | None = None) -> Scan:
@@ -80,10 +118,12 @@ def read_scan(path: Path, name: str | None = None) -> Scan:
     stored = read_stored(path, name)
     if (volumes := stored.layers.shape[3]) > 1:
         raise VolumeFileError(f"{name}: it holds {volumes} volumes. Save the LGE volume by itself.")
+    if stored.caution:
+        logger.warning("%s: %s.", name, stored.caution)
     voxels = stored.layers[..., 0].astype(np.float32, copy=False)
     if stored.layers.dtype.kind == "f":
         voxels = np.where(np.isfinite(voxels), voxels, np.float32(0))
-    return Scan(voxels, stored.affine, name)
+    return Scan(voxels, stored.affine, name, stored.caution)
 
 
 def write_volume(volume: Volume, path: Path, like: Path | None = None, note: str = "") -> None:
@@ -97,9 +137,9 @@ def write_volume(volume: Volume, path: Path, like: Path | None = None, note: str
     """
     with atomic(path) as staged:
         if not _is_nifti(path):
-            formats.write_nrrd(volume, staged)
+            nrrd.write(volume, staged)
         else:
-            formats.write_nifti(volume, staged, like if like and _is_nifti(like) else None, note)
+            nifti.write(volume, staged, like if like and _is_nifti(like) else None, note)
 
 
 def _is_nifti(path: Path) -> bool:

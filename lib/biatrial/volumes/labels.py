@@ -1,6 +1,5 @@
 """Reading labels. Whatever a file's scheme or segment names, it becomes a four-class label."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,26 +9,20 @@ from numpy.typing import NDArray
 
 from biatrial.errors import LabelError
 from biatrial.volumes.files import read_stored
-from biatrial.volumes.formats import Stored
+from biatrial.volumes.formats.stored import Segment, Stored
 from biatrial.volumes.grid import bounding_box
 from biatrial.volumes.morphology import is_thick, with_wall
 from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.structures import CAVITIES, WALLS, Structure
 from biatrial.volumes.volume import LabelMap, Volume
 
-_NOT_ANATOMY = {"background", "background scribbles", "foreground scribbles"}
+#: The segments that 3D Slicer adds for strokes.
+SCRIBBLES = ("foreground_scribbles", "background_scribbles")
+
+_NOT_ANATOMY = {"background", *SCRIBBLES}
 _SCHEME_REMEDY = (
     "Say what its values mean with the option --scheme (`scheme` over HTTP): " + ", ".join(Scheme)
 )
-
-
-@dataclass(frozen=True)
-class Segment:
-    """A named value in one layer of a file."""
-
-    name: str
-    value: int
-    layer: int = 0
 
 
 @dataclass(frozen=True)
@@ -56,13 +49,13 @@ def import_label(
         path: the file.
         name: what messages call it.
         scheme: what the values mean. With none, the label must plainly be four-class.
-        names: the name of each value. Those in the header of a Slicer `.seg.nrrd` come first.
+        names: the name of each value. Those in a `.seg.nrrd` or a DICOM-SEG come first.
 
     Raises:
         LabelError: if a value or a name cannot be mapped, or the scheme is in doubt.
     """
-    stored = read_stored(path, name)
-    segments = _slicer_segments(stored, name) or [Segment(n, v) for v, n in (names or {}).items()]
+    stored = read_stored(path, name, segmentation=True)
+    segments = stored.segments or [Segment(n, v) for v, n in (names or {}).items()]
     if segments:
         return _by_name(stored, segments, name)
     if (layers := stored.layers.shape[3]) > 1:
@@ -98,19 +91,18 @@ def has_thick_wall(label: LabelMap) -> bool:
 
 
 def _by_name(stored: Stored, segments: list[Segment], name: str) -> Imported:
-    by_title = {_plain(structure.title): structure for structure in Structure}
     masks: dict[Structure, NDArray[np.bool_]] = {}
     for layer, values in enumerate(np.moveaxis(stored.layers, 3, 0)):
         names = {segment.value: segment.name for segment in segments if segment.layer == layer}
         for value in _values_in(values) - {0}:
             if value not in names:
                 raise LabelError(f"{name}: the value {value:g} has no name. Name or delete it.")
-            title = _plain(names[int(value)])
-            if structure := by_title.get(title):
+            title = names[int(value)]
+            if structure := Structure.named(title):
                 masks[structure] = masks.get(structure, False) | (abs(values - value) < 0.5)
-            elif title not in _NOT_ANATOMY:
+            elif title.casefold() not in _NOT_ANATOMY:
                 raise LabelError(
-                    f"{name}: the segment {names[int(value)]!r} is unknown. Delete it, or rename "
+                    f"{name}: the segment {title!r} is unknown. Delete it, or rename "
                     f"it to one of {', '.join(structure.title for structure in Structure)}."
                 )
     voxels = np.zeros(stored.layers.shape[:3], np.uint8, order="F")
@@ -122,27 +114,10 @@ def _by_name(stored: Stored, segments: list[Segment], name: str) -> Imported:
     return Imported(LabelMap(voxels, stored.affine, name), np.count_nonzero(shared))
 
 
-def _slicer_segments(stored: Stored, name: str) -> list[Segment]:
-    fields = stored.fields
-    segments: list[Segment] = []
-    while (title := fields.get(f"Segment{len(segments)}_Name")) is not None:
-        # Before Slicer 4.11, each segment had a layer of its own and neither field.
-        value = fields.get(f"Segment{len(segments)}_LabelValue", "1")
-        layer = fields.get(f"Segment{len(segments)}_Layer", str(len(segments)))
-        if not (value.isdecimal() and layer.isdecimal()):
-            raise LabelError(f"{name}: the header of {title!r} is damaged. Export it again.")
-        segments.append(Segment(title, int(value), int(layer)))
-    return segments
-
-
 def _values_in(voxels: NDArray[np.generic]) -> set[float]:
     """The distinct values; those that rounding has moved off a whole number are put back."""
     found = np.unique(voxels[bounding_box(voxels)]).astype(float)
     return set(np.where(abs(found - np.rint(found)) < 0.01, np.rint(found), found).tolist())
-
-
-def _plain(title: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", title.casefold()))
 
 
 def _listed(values: set[float]) -> str:

@@ -31,7 +31,7 @@ def resample(volume: AnyVolume, grid: Grid) -> AnyVolume:
     Scans are interpolated, and averaged where the grid is coarser. Labels take the nearest voxel.
     """
     turned = volume.reoriented(grid.axis_codes)
-    near = turned.grid.box_around(grid.corners, margin_mm=turned.grid.spacing.max())
+    near = turned.grid.box_around(grid.corners, max(*turned.grid.spacing, *grid.spacing))
     part = turned.cropped(near)
     mode: Interpolation = "bilinear" if isinstance(volume, Scan) else "nearest"
     values = resample_tensor(as_tensor(part), part.grid, grid, mode)

@@ -2,7 +2,12 @@
 
 from enum import StrEnum
 
+from biatrial.errors import BiatrialError
 from biatrial.volumes.structures import WALLS, Structure
+
+
+class UnknownSchemeError(BiatrialError, ValueError):
+    """Enums and pydantic expect a `ValueError`."""
 
 
 class Scheme(StrEnum):
@@ -14,6 +19,10 @@ class Scheme(StrEnum):
     THREE_CLASS = "three-class"
     #: Any value but 0 is the LA cavity.
     LEFT_ATRIUM = "left-atrium"
+
+    @classmethod
+    def _missing_(cls, value: object) -> None:
+        raise UnknownSchemeError(f"There is no scheme {value!r}. Choose {', '.join(cls)}.")
 
     @property
     def classes(self) -> dict[str, tuple[Structure, ...]]:

@@ -1,5 +1,6 @@
 """The four structures, with the values, names and colours that they have everywhere."""
 
+import re
 from enum import Enum, IntEnum
 
 
@@ -10,6 +11,11 @@ class Structure(IntEnum):
     LA_WALL = 2
     RA_CAVITY = 3
     LA_CAVITY = 4
+
+    @classmethod
+    def named(cls, name: str) -> "Structure | None":
+        """The structure with this title, in any letter case and with any separator."""
+        return cls.__members__.get("_".join(re.findall(r"[^\W_]+", name.upper())))
 
     @property
     def title(self) -> str:

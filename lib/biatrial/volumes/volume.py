@@ -59,6 +59,8 @@ class Scan(Volume):
     """An image, in whatever intensity scale the scanner gave it."""
 
     voxels: NDArray[np.float32]
+    #: What had to be assumed about its file's geometry.
+    caution: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +89,11 @@ class LabelMap(Volume):
     def volume_ml(self, *structures: Structure) -> float:
         """The volume of the structures together."""
         return float(self.counts[list(structures)].sum() * self.grid.voxel_ml)
+
+    def is_cut_off(self, structure: Structure) -> bool:
+        """Whether a structure reaches the edge of the grid."""
+        faces = (np.moveaxis(self.voxels, axis, 0)[[0, -1]] for axis in range(3))
+        return any((face == structure).any() for face in faces)
 
     def centre(self) -> NDArray[np.float64]:
         """The world position of the centre of mass of everything that is labelled."""

@@ -30,7 +30,7 @@ CREATE TABLE revisions (
     author TEXT NOT NULL, created REAL NOT NULL, minutes REAL,
     scan_digest TEXT NOT NULL, checksum TEXT NOT NULL,
     draft_origin TEXT, accepted INTEGER NOT NULL, dice REAL, added_path_mm REAL,
-    flag TEXT, confirmed INTEGER NOT NULL DEFAULT 0,
+    flag TEXT, confirmed INTEGER NOT NULL, archived INTEGER NOT NULL,
     PRIMARY KEY (scan, number)
 );
 CREATE TABLE outside_labels (       -- files in labels/final that have been dealt with

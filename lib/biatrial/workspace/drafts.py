@@ -22,9 +22,9 @@ class DraftRecord:
     doubt: float = 0
     #: Counted from the feet.
     doubtful_slice: int = 0
-    #: `Draft.appearance`, as float32 bytes.
+    #: `appearance_of` the scan, as float32 bytes.
     appearance: bytes = b""
-    #: Why the draft is anatomically implausible.
+    #: Why the draft should not be trusted, in sentences.
     warning: str | None = None
     #: Why there is no draft.
     failure: str | None = None

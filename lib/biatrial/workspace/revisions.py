@@ -5,12 +5,13 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from biatrial.datasets.manifest import Split
 from biatrial.errors import NotFoundError
 from biatrial.storage import atomic, file_digest
 from biatrial.volumes.files import write_volume
+from biatrial.volumes.origin import Origin
 from biatrial.volumes.volume import LabelMap
 from biatrial.workspace.database import Database
-from biatrial.workspace.manifest import Split
 from biatrial.workspace.scans import ScanRecord, Scans
 
 _FIRST_HELD_OUT = 5
@@ -29,6 +30,11 @@ class Review:
     #: Why the label looks wrong.
     flag: str | None = None
 
+    @property
+    def origin(self) -> Origin:
+        """Whose work the label is."""
+        return Origin.DRAFT if self.accepted else Origin.CORRECTION
+
 
 @dataclass(frozen=True, kw_only=True)
 class Revision(Review):
@@ -44,6 +50,8 @@ class Revision(Review):
     checksum: str
     #: A person has said that a flagged label is right.
     confirmed: bool = False
+    #: It has been stored in the DICOMweb archive.
+    archived: bool = False
 
     @property
     def in_doubt(self) -> bool:
@@ -73,7 +81,7 @@ class Revisions:
         """
         number = len(self.of(scan.id)) + 1
         path = self._file(scan.id, number)
-        write_volume(label, path, like=self._scans.file(scan))
+        write_volume(label, path, self._scans.file(scan), review.origin.seal(label))
         if draft is not None:
             with atomic(self._file(scan.id, number, "-draft")) as staged:
                 shutil.copyfile(draft, staged)
@@ -114,10 +122,6 @@ class Revisions:
         """The newest revision of each labelled scan."""
         return {revision.scan: revision for revision in self.all()}
 
-    def labelled(self) -> set[str]:
-        """The IDs of the scans that have a revision."""
-        return {row[0] for row in self._database.run("SELECT DISTINCT scan FROM revisions")}
-
     def file(self, revision: Revision) -> Path:
         """The label, as NIfTI."""
         return self._file(revision.scan, revision.number)
@@ -130,11 +134,11 @@ class Revisions:
 
     def confirm(self, revision: Revision) -> None:
         """Let a flagged label into training."""
-        self._database.run(
-            "UPDATE revisions SET confirmed = 1 WHERE scan = ? AND number = ?",
-            revision.scan,
-            revision.number,
-        )
+        self._mark(revision, "confirmed")
+
+    def mark_archived(self, revision: Revision) -> None:
+        """Record that the archive has it."""
+        self._mark(revision, "archived")
 
     def settle_side(self, scan: ScanRecord) -> bool:
         """Whether the scan's patient is held out. The first call for a patient decides for good.
@@ -153,6 +157,10 @@ class Revisions:
             held_out = bool(sides.get(scan.patient, due or scan.split == Split.VALIDATION))
             self._database.run("INSERT OR IGNORE INTO sides VALUES (?, ?)", scan.id, held_out)
             return held_out
+
+    def _mark(self, revision: Revision, column: str) -> None:
+        statement = f"UPDATE revisions SET {column} = 1 WHERE scan = ? AND number = ?"
+        self._database.run(statement, revision.scan, revision.number)
 
     def _file(self, scan_id: str, number: int, kind: str = "") -> Path:
         return self._scans.folder(scan_id) / f"revision-{number}{kind}.nii.gz"

@@ -1,29 +1,25 @@
-"""The scans in a studies folder, and who is working on which. Scan files are only ever read."""
+"""The catalogue of a team's scans, and who is working on which."""
 
 import hashlib
 import logging
-import os
-import re
-import shutil
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from biatrial.errors import BiatrialError, ConflictError, NotFoundError
-from biatrial.storage import atomic, file_digest, stamp_of
+from biatrial.datasets.manifest import MANIFEST, Entry, read_manifest, scan_key
+from biatrial.errors import ArchiveError, BiatrialError, ConflictError, NotFoundError
+from biatrial.storage import file_digest, stamp_of
 from biatrial.volumes.files import read_scan, stem_of, suffix_of
 from biatrial.volumes.volume import Scan
 from biatrial.workspace.database import Database
-from biatrial.workspace.manifest import Entry, read_manifest, scan_key
+from biatrial.workspace.sources import Found, Source
 
-MANIFEST = "scans.csv"
 DEFAULT_SITE = "default"
 WITHDRAWN = "consent withdrawn"
 
-_NEW_ID = re.compile(r"\w[^\x00-\x1f/\\:*?\"<>|]{0,99}")
 # Listing a large folder may take up to a twentieth of the time.
 _REFRESH_PAUSE_FACTOR = 20
 
@@ -47,25 +43,32 @@ class ScanRecord:
     held_until: float
 
     @property
+    def is_one_file(self) -> bool:
+        """Whether clients can be given its file as it is."""
+        return suffix_of(self.path) not in (None, ".nhdr")
+
+    @property
     def taken_by(self) -> str | None:
         """Who holds the lease, if it has not expired."""
         return self.holder if self.held_until > time.time() else None
 
 
 class Scans:
-    """The catalogue of a studies folder."""
+    """The scans of a source, each with a lasting ID."""
 
-    def __init__(self, database: Database, studies: Path, home: Path) -> None:
+    def __init__(self, database: Database, source: Source, home: Path) -> None:
         self._database = database
-        self._studies = studies
+        self._source = source
         self._home = home
         self._refreshing = threading.Lock()
         self._fresh_until = 0.0
-        self._manifest = lru_cache(1)(lambda stamp: read_manifest(studies / MANIFEST))
+        self._manifest = lru_cache(1)(lambda stamp: read_manifest(source.root / MANIFEST))
         self._read = lru_cache(2)(self._read_file)
 
     def refresh(self) -> None:
-        """Bring the catalogue up to date with the folder and its manifest.
+        """Bring the catalogue up to date with the source and its manifest.
+
+        While an archive is down, the scans that it last listed stand.
 
         Raises:
             BiatrialError: if the manifest cannot be read. Nothing is changed.
@@ -73,8 +76,8 @@ class Scans:
         with self._refreshing:
             began = time.monotonic()
             try:
-                manifest = self._manifest(stamp_of(self._studies / MANIFEST))
-                self._update(dict(self._files(self._studies, "")), manifest)
+                manifest = self._manifest(stamp_of(self._source.root / MANIFEST))
+                self._update(self._listing(), manifest)
             finally:
                 ended = time.monotonic()
                 self._fresh_until = ended + min((ended - began) * _REFRESH_PAUSE_FACTOR, 5)
@@ -92,7 +95,7 @@ class Scans:
     def get(self, scan_id: str) -> ScanRecord:
         """One scan, as its file is now."""
         record = self._stored(scan_id)
-        if record is None or record.stamp != stamp_of(self.file(record)):
+        if record is None or not self._source.is_current(record.path, record.stamp):
             self.refresh()
             record = self._stored(scan_id)
         if record is None or record.stamp is None:
@@ -116,9 +119,11 @@ class Scans:
         """One scan, with its digest and checksum filled in."""
         if (record := self.get(scan_id)).digest is not None:
             return record
+        file = self.file(record)
         self._database.run(
             "UPDATE scans SET digest = ?, checksum = ? WHERE id = ? AND stamp = ?",
-            self.read(record).digest(), file_digest(self.file(record)), scan_id, record.stamp,
+            self.read(record).digest(), file_digest(file) if record.is_one_file else None,
+            scan_id, record.stamp,
         )  # fmt: skip
         return self.hashed(scan_id)
 
@@ -131,8 +136,8 @@ class Scans:
         return self.hashed(scan_id)
 
     def file(self, record: ScanRecord) -> Path:
-        """The scan's own file."""
-        return self._studies / record.path
+        """The scan's own file, or its folder of DICOM."""
+        return self._source.file(record.path, record.stamp)
 
     def folder(self, scan_id: str) -> Path:
         """Where the workspace keeps all that it has about a scan."""
@@ -143,22 +148,13 @@ class Scans:
         return self._read(record.path, record.stamp)
 
     def add(self, scan_id: str, upload: Path) -> ScanRecord:
-        """Copy a scan into the folder. The same voxels under their existing ID change nothing."""
-        if not _NEW_ID.fullmatch(scan_id):
-            raise BiatrialError(
-                f"{scan_id!r} cannot name a file. Use up to 100 letters and digits."
-            )
+        """Give the source a new scan. The same voxels under their existing ID change nothing."""
         scan = read_scan(upload, scan_id)
-        target = self._studies / f"{scan_id}{suffix_of(upload.name)}"
         self.refresh()
         with self._refreshing:
-            known = self._stored(scan_id)
-            if is_new := known is None and not target.exists():
-                with atomic(target) as staged:
-                    shutil.copyfile(upload, staged)
-        if not is_new and not (
-            known and known.stamp and self.hashed(scan_id).digest == scan.digest()
-        ):
+            if (known := self._stored(scan_id)) is None:
+                self._source.add(scan_id, upload)
+        if known and not (known.stamp and self.hashed(scan_id).digest == scan.digest()):
             raise ConflictError(f"Another scan is already called {scan_id!r}. Rename this one.")
         return self.get(scan_id)
 
@@ -201,56 +197,54 @@ class Scans:
         return ScanRecord(*rows[0]) if rows else None
 
     def _read_file(self, path: str, stamp: str | None) -> Scan:
-        return read_scan(self._studies / path)
+        return read_scan(self._source.file(path, stamp), path)
 
-    def _files(self, folder: Path, prefix: str) -> Iterator[tuple[str, str]]:
-        """Each scan's path and stamp. Hidden files, labels and the workspace are passed over."""
-        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            if entry.name.startswith("."):
-                continue
-            if suffix_of(entry.name) not in (None, ".seg.nrrd") and (stamp := stamp_of(entry)):
-                yield prefix + entry.name, stamp
-            elif entry.is_dir() and entry.name not in ("labels", "__MACOSX"):
-                real = Path(entry).resolve()
-                loops = folder.resolve().is_relative_to(real)
-                if real != self._home and not loops and os.access(real, os.R_OK | os.X_OK):
-                    yield from self._files(Path(entry), f"{prefix}{entry.name}/")
+    def _listing(self) -> dict[str, Found]:
+        try:
+            return self._source.listing()
+        except ArchiveError as error:
+            rows = self._database.run("SELECT * FROM scans WHERE stamp IS NOT NULL")
+            if not rows:
+                raise
+            logger.warning("%s", error)
+            return {r["path"]: Found(r["stamp"], Entry(r["patient"], r["site"])) for r in rows}
 
-    def _update(self, stamps: dict[str, str], manifest: dict[str, Entry]) -> None:
+    def _update(self, listing: dict[str, Found], manifest: dict[str, Entry]) -> None:
         with self._database.transaction():
-            for path in sorted(
-                stamps.keys() - {row[0] for row in self._database.run("SELECT path FROM scans")}
-            ):
-                self._admit(path, stamps)
+            known = {row[0] for row in self._database.run("SELECT path FROM scans")}
+            for path in sorted(listing.keys() - known):
+                self._admit(path, listing)
             for row in self._database.run("SELECT * FROM scans"):
-                record = ScanRecord(*row)
-                path = record.path
-                if record.stamp != stamps.get(path):
+                record, found = ScanRecord(*row), listing.get(row["path"])
+                if record.stamp != (stamp := found.stamp if found else None):
                     self._database.run(
                         "UPDATE scans SET stamp = ?, digest = NULL, checksum = NULL WHERE id = ?",
-                        stamps.get(path), record.id,
+                        stamp, record.id,
                     )  # fmt: skip
-                folder, _, name = path.rpartition("/")
-                entry = manifest.get(scan_key(record.id)) or manifest.get(scan_key(name), Entry())
-                given = (
-                    entry.patient or record.id.casefold(),
-                    entry.site or folder.split("/")[0] or DEFAULT_SITE,
-                    entry.split,
-                )
-                if path in stamps and given != (record.patient, record.site, record.split):
-                    self._database.run(
-                        "UPDATE scans SET patient = ?, site = ?, split = ? WHERE id = ?",
-                        *given,
-                        record.id,
-                    )
+                if found:
+                    self._describe(record, found.tags, manifest)
 
-    def _admit(self, path: str, present: dict[str, str]) -> None:
+    def _describe(self, record: ScanRecord, tags: Entry, manifest: dict[str, Entry]) -> None:
+        """The manifest comes first, then the DICOM tags, then the scan's name and subfolder."""
+        folder, _, name = record.path.rpartition("/")
+        entry = manifest.get(scan_key(record.id)) or manifest.get(scan_key(name), Entry())
+        given = (
+            entry.patient or tags.patient or record.id.casefold(),
+            entry.site or tags.site or folder.split("/")[0] or DEFAULT_SITE,
+            entry.split,
+        )
+        if given != (record.patient, record.site, record.split):
+            self._database.run(
+                "UPDATE scans SET patient = ?, site = ?, split = ? WHERE id = ?", *given, record.id
+            )
+
+    def _admit(self, path: str, present: dict[str, Found]) -> None:
         """Give a new file its ID. It takes over that of a file that has gone, as after a change of
         format; beside one that is still there, it keeps its suffix.
         """
-        scan_id = stem_of(path).replace("/", "__")
+        scan_id = "series" if path == "." else stem_of(path).replace("/", "__")
         while (rival := self._stored(scan_id)) and rival.path in present:
-            scan_id += (suffix_of(path) or "").replace(".", "_")
+            scan_id += (suffix_of(path) or ".dicom").replace(".", "_")
         self._database.run(
             "INSERT INTO scans (id, path, patient, site, split) VALUES (?1, ?2, '', '', '') "
             "ON CONFLICT (id) DO UPDATE SET path = ?2",

@@ -4,19 +4,24 @@ import shutil
 import threading
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import filelock
 
-from biatrial.errors import ConflictError, NotFoundError
+from biatrial.errors import BiatrialError, ConflictError, NotFoundError
 from biatrial.segmentation.model import STARTER
 from biatrial.workspace.database import Database
 from biatrial.workspace.drafts import Drafts
 from biatrial.workspace.finals import Finals
 from biatrial.workspace.revisions import Revisions
 from biatrial.workspace.scans import WITHDRAWN, Scans
+from biatrial.workspace.sources import Folder
 from biatrial.workspace.unfinished import Unfinished
 from biatrial.workspace.users import Users
 from biatrial.workspace.versions import Versions
+
+if TYPE_CHECKING:
+    from biatrial.workspace.archive import Archive
 
 
 @dataclass(frozen=True)
@@ -35,23 +40,24 @@ class Workspace:
     No stored path is absolute, so a copy works from anywhere.
     """
 
-    def __init__(self, studies: Path, home: Path | None = None) -> None:
-        """Open the workspace of a studies folder, making it if there is none.
+    def __init__(self, studies: str | Path, home: Path | None = None) -> None:
+        """Open the workspace of some studies, making it if there is none.
 
         Args:
-            studies: the folder of scans.
+            studies: the folder of scans, or a DICOMweb address.
             home: where the workspace is, if not `.biatrial` in that folder.
         """
-        if not studies.is_dir():
-            raise NotFoundError(f"{studies}: there is no such folder. Give the folder of scans.")
-        self.studies = studies.resolve()
-        self.home = (home or studies / ".biatrial").resolve()
+        #: Set if the scans are in a DICOMweb archive.
+        self.archive = _archive_at(str(studies), home)
+        self.home = (home or Path(studies, ".biatrial")).resolve()
+        source = self.archive or Folder(Path(studies), self.home)
+        self.studies = source.root
         self.home.mkdir(parents=True, exist_ok=True)
         self._database = Database(self.home / "state.sqlite")
         self._server_lock = filelock.FileLock(self.home / "server.lock", thread_local=False)
         #: Held while a scan's labels change.
         self.editing = threading.RLock()
-        self.scans = Scans(self._database, self.studies, self.home)
+        self.scans = Scans(self._database, source, self.home)
         self.revisions = Revisions(self._database, self.scans)
         self.finals = Finals(self._database, self.studies, self.scans, self.revisions)
         self.drafts = Drafts(self._database, self.scans)
@@ -107,6 +113,20 @@ class Workspace:
                     for table in ("revisions", "drafts"):
                         self._database.run(f"DELETE FROM {table} WHERE scan = ?", scan.id)
                 self.finals.remove(scan.id)
+                if self.archive:
+                    self.archive.forget(scan.path)
                 shutil.rmtree(self.scans.folder(scan.id), ignore_errors=True)
         shutil.rmtree(self.training, ignore_errors=True)
         return Purged([scan.path for scan in scans], numbers)
+
+
+def _archive_at(studies: str, home: Path | None) -> "Archive | None":
+    if not studies.startswith(("http://", "https://")):
+        return None
+    if home is None:
+        raise BiatrialError(
+            "An archive needs a folder for the labels. Give the option `workspace`."
+        )
+    from biatrial.workspace.archive import Archive  # slow to import
+
+    return Archive(studies, home)

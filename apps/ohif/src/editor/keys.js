@@ -16,6 +16,8 @@ function bindings(session) {
   return [
     ['1 – 4', 'Structure', ['1', '2', '3', '4'], n => update({ structure: n + 1 })],
     ['B E L', 'Brush, eraser, lasso', ['b', 'e', 'l'], n => update({ tool: ['Brush', 'Eraser', 'Lasso'][n] })],
+    ['G', 'Push', ['g'], () => update({ tool: 'Push' })],
+    ['F', 'Refine', ['f'], () => session.useTool('refine')],
     ['Alt', 'Erase while held', []],
     ['[ ]', 'Brush size', ['[', ']'], n => resize(n ? 1 : -1)],
     ['↑ ↓', 'Slice (or scroll)', ['arrowup', 'arrowdown'], n => viewport.step(n ? -1 : 1)],

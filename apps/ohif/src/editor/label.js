@@ -14,12 +14,27 @@ export function toBase64(runs) {
   return btoa(pieces.join(''));
 }
 
+/** A run is its length times 8, plus its value. */
+export function runsOf(voxels) {
+  const words = new Uint32Array(voxels.buffer, 0, voxels.length >> 2);
+  const runs = [];
+  for (let start = 0, end = 0; start < voxels.length; start = end) {
+    const value = voxels[start];
+    while (voxels[end] === value) {
+      // Most of a label is background, which is passed over four voxels at a time.
+      end += value === 0 && (end & 3) === 0 && words[end >> 2] === 0 ? 4 : 1;
+    }
+    runs.push((end - start) * 8 + value);
+  }
+  return Uint32Array.from(runs);
+}
+
 export class Label {
+  #inherited = [];
   #undone = [];
   #done = [];
   #stroke = new Map();
 
-  /** A run is its length times 8, plus its value. */
   constructor(shape, runs) {
     [this.columns, this.rows, this.slices] = this.shape = shape;
     this.voxels = new Uint8Array(this.columns * this.rows * this.slices);
@@ -31,18 +46,38 @@ export class Label {
   }
 
   toRuns() {
-    const { voxels } = this;
-    const words = new Uint32Array(voxels.buffer, 0, voxels.length >> 2);
-    const runs = [];
-    for (let start = 0, end = 0; start < voxels.length; start = end) {
-      const value = voxels[start];
-      while (voxels[end] === value) {
-        // Most of a label is background, which is passed over four voxels at a time.
-        end += value === 0 && (end & 3) === 0 && words[end >> 2] === 0 ? 4 : 1;
-      }
-      runs.push((end - start) * 8 + value);
+    return runsOf(this.voxels);
+  }
+
+  /** Take whatever differs from a draft as drawn by hand. */
+  beganAs(draft) {
+    for (let index = 0; index < this.voxels.length; index++) {
+      if (this.voxels[index] !== draft.voxels[index]) this.#inherited.push(index);
     }
-    return Uint32Array.from(runs);
+  }
+
+  /** A mask of the voxels that a person painted or erased. */
+  drawn() {
+    const mask = new Uint8Array(this.voxels.length);
+    const byHand = this.#done.map(step => step.at.subarray(0, step.drawnCount));
+    for (const indices of [this.#inherited, ...byHand]) for (const index of indices) mask[index] = 1;
+    return mask;
+  }
+
+  /** The voxels as they were before some steps. */
+  without(steps) {
+    const voxels = this.voxels.slice();
+    for (const { at, values } of steps.toReversed()) at.forEach((index, n) => (voxels[index] = values[n]));
+    return voxels;
+  }
+
+  get lastStep() {
+    return this.#done.at(-1);
+  }
+
+  /** The person's strokes since a tool was last used. */
+  strokesSince(tool) {
+    return this.#done.slice(this.#done.findLastIndex(step => step.tool === tool) + 1).filter(step => !step.tool);
   }
 
   indexOf(i, j, k) {
@@ -56,13 +91,25 @@ export class Label {
     this.voxels[index] = value;
   }
 
-  /** End the stroke, making it one undo step. Returns whether it changed anything. */
-  commit() {
+  /** End the stroke, making it one undo step, a tool's if one is named. Returns whether it changed anything. */
+  commit(tool = null) {
     if (!this.#stroke.size) return false;
-    this.#done.push({ at: Uint32Array.from(this.#stroke.keys()), values: Uint8Array.from(this.#stroke.values()) });
+    const [at, values] = [Uint32Array.from(this.#stroke.keys()), Uint8Array.from(this.#stroke.values())];
+    this.#done.push({ at, values, tool, drawnCount: tool ? 0 : at.length });
     this.#stroke.clear();
     this.#undone = [];
     return true;
+  }
+
+  /** Make a tool's changes, each an index times 8 plus a value, part of an earlier step. What has been painted since stays. */
+  amend(step, changes) {
+    if (!this.#done.includes(step)) return;
+    const since = this.#done.slice(this.#done.indexOf(step));
+    const taken = new Set([...since.flatMap(each => [...each.at]), ...this.#stroke.keys()]);
+    const own = changes.filter(change => !taken.has(change >>> 3));
+    step.at = Uint32Array.from([...step.at, ...own.map(change => change >>> 3)]);
+    step.values = Uint8Array.from([...step.values, ...own.map(change => this.voxels[change >>> 3])]);
+    for (const change of own) this.voxels[change >>> 3] = change & 7;
   }
 
   /** Take another label's voxels, as part of a stroke. */

@@ -35,7 +35,7 @@ function trace(label, slice) {
 function toolOutline([width, height]) {
   const path = new Path2D();
   for (const point of state.outline) path.lineTo(...point);
-  path.closePath();
+  if (state.tool === 'Lasso') path.closePath();
   if (state.cursor && ['Brush', 'Eraser'].includes(state.tool)) {
     path.ellipse(...state.cursor, state.radius / width, state.radius / height, 0, 0, 2 * Math.PI);
   }

@@ -1,11 +1,12 @@
 // The two side panels.
 
+import { url } from '../common/api.js';
 import { button, fill, h, when } from '../common/dom.js';
 import { trainingControls } from '../common/training.js';
 import { attachKeys, RADII_MM } from './keys.js';
 import { canEdit, state, update, watch } from './state.js';
+import { AIMED, BRUSHES } from './tools.js';
 
-const TOOLS = ['Brush', 'Eraser', 'Lasso'];
 const VIEW_TOOLS = ['Pan', 'Contrast'];
 
 const section = (title, ...children) => h('section', { className: 'bi-stack' }, title && h('h2', {}, title), ...children);
@@ -102,31 +103,71 @@ function revisions(session) {
   });
 }
 
+function helpers(session) {
+  const tilts = Array.from({ length: 37 }, (_, n) => n * 5 - 90);
+  const tilt = slider('Tilt', 'tilt', tilts, degrees => `${degrees}°`);
+  watch(['tool'], () => (tilt.hidden = state.tool !== 'Cut'));
+  const once = (text, tool, title) => Object.assign(action(text, () => session.useTool(tool), canEdit), { title });
+  return section(
+    'In 3D',
+    row(Object.keys(AIMED).map(tool => choice(tool, 'tool', tool))),
+    live(['tool'], { className: 'bi-muted bi-hint' }, () => AIMED[state.tool]?.[1]),
+    tilt,
+    row(
+      once('Refine', 'refine', 'Move the other slices as you moved the corrected ones'),
+      once('Interpolate', 'interpolate', 'Replace the slices between two corrected ones with a blend of both')
+    )
+  );
+}
+
+function volumes() {
+  const element = h('div', { className: 'bi-pairs bi-muted', id: 'volumes' });
+  let timer;
+  function count() {
+    if (!state.label) return;
+    const counts = [0, 0, 0, 0, 0];
+    for (const run of state.label.toRuns()) counts[run & 7] += run >>> 3;
+    const { structures, voxel_ml, id } = state.scan;
+    const title = 'Of the label as last submitted, or of the draft';
+    fill(
+      element,
+      structures.map(({ name, value }) => h('span', {}, `${name} ${(counts[value] * voxel_ml).toFixed(0)} ml`)),
+      h('a', { href: url('/api/report', { scan: id }), target: '_blank', title }, 'Report')
+    );
+  }
+  watch(['label'], () => {
+    clearTimeout(timer);
+    timer = setTimeout(count, 200);
+  });
+  return element;
+}
+
 export function toolsPanel(session) {
   const opacities = Array.from({ length: 20 }, (_, n) => (n + 1) / 20);
   return [
     heading(session),
+    finishing(session),
     section(
       'Draw',
       structures(),
-      row(TOOLS.map(tool => choice(tool, 'tool', tool))),
+      row(BRUSHES.map(tool => choice(tool, 'tool', tool))),
       slider('Size', 'radius', RADII_MM, radius => `${2 * radius} mm`),
+      row(toggle('Wall follows', 'wallsFollow', true), toggle('Spare cavities', 'sparesCavities', true)),
       row(
         action('Undo', session.undo, () => canEdit() && state.label.canUndo),
         action('Redo', session.redo, () => canEdit() && state.label.canRedo)
       )
     ),
+    helpers(session),
     section(
       'View',
       row(toggle('Overlay', 'overlay', true), toggle('Outline', 'filled', false), VIEW_TOOLS.map(tool => choice(tool, 'tool', tool))),
       slider('Opacity', 'opacity', opacities, opacity => `${Math.round(opacity * 100)}%`),
       revisions(session)
     ),
-    finishing(session),
-    section('Model', trainingControls()),
   ];
 }
 
 export function orientationPanel(session) {
-  return [section(null, session.planes.canvases), section('Keys', attachKeys(session))];
+  return [section(null, session.planes.canvases, volumes()), section('Model', trainingControls()), section('Keys', attachKeys(session))];
 }

@@ -2,41 +2,48 @@
 
 import { brushed, enclosed } from './shapes.js';
 import { canEdit, state, update, watch } from './state.js';
+import { AIMED, BRUSHES, isCavity } from './tools.js';
 
-const DRAWING_TOOLS = ['Brush', 'Eraser', 'Lasso'];
 const WHEEL_PIXELS_PER_SLICE = 40; // a mouse wheel's notch is more; a trackpad sends many less
 
-export function attachPointer(viewport, onEdit) {
+export function attachPointer(viewport, session) {
   const { element } = viewport;
   let stroke = null;
   let scrolled = 0;
 
   function paint(pixels) {
     const { label } = state;
-    for (const [i, j] of pixels) label.set(label.indexOf(i, j, stroke.slice), stroke.value);
+    const spares = state.sparesCavities && stroke.value && !isCavity(stroke.value);
+    for (const [i, j] of pixels) {
+      const index = label.indexOf(i, j, stroke.slice);
+      if (!(spares && isCavity(label.voxels[index]))) label.set(index, stroke.value);
+    }
     update({ label });
   }
 
   function extend(point) {
-    if (stroke.isLasso) update({ outline: [...state.outline, point] });
+    if (stroke.tool === 'Cut') update({ outline: [state.outline[0] ?? point, point] });
+    else if (stroke.tool === 'Lasso' || stroke.tool in AIMED) update({ outline: [...state.outline, point] });
     else paint(brushed(stroke.last, point, state.radius, viewport.spacing, state.label.shape));
     stroke.last = point;
   }
 
   function finish() {
     if (!stroke) return;
-    if (stroke.isLasso) paint(enclosed(state.outline, state.label.shape));
+    const [{ tool, slice, value }, { outline }] = [stroke, state];
+    if (tool === 'Lasso') paint(enclosed(outline, state.label.shape));
     stroke = null;
     update({ outline: [] });
-    if (state.label.commit()) onEdit();
+    if (tool in AIMED) session.useTool(AIMED[tool][0], { points: outline.map(point => [...point, slice]), inside: value > 0 });
+    else if (state.label.commit()) session.drew(value);
   }
 
   element.addEventListener('pointerdown', event => {
-    if (event.button !== 0 || !canEdit() || !DRAWING_TOOLS.includes(state.tool)) return;
+    const { tool, slice } = state;
+    if (event.button !== 0 || !canEdit() || !(BRUSHES.includes(tool) || tool in AIMED)) return;
     element.setPointerCapture(event.pointerId);
-    const erasing = state.tool === 'Eraser' || event.altKey;
     const last = viewport.pointAt(event);
-    stroke = { slice: state.slice, value: erasing ? 0 : state.structure, isLasso: state.tool === 'Lasso', last };
+    stroke = { tool, slice, last, value: tool === 'Eraser' || event.altKey ? 0 : state.structure };
     update({ overlay: true });
     extend(last);
   });

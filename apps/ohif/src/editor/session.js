@@ -6,10 +6,12 @@ import { attachOverlay } from './overlay.js';
 import { otherPlanes } from './planes.js';
 import { attachPointer } from './pointer.js';
 import { canEdit, state, update } from './state.js';
+import { changesBy, isCavity } from './tools.js';
 import { Unfinished } from './unfinished.js';
 
 export class Session {
   #unfinished = null;
+  #following = null; // the walls, on their way after a stroke
 
   constructor(viewport) {
     this.viewport = viewport;
@@ -25,7 +27,7 @@ export class Session {
     return this.#act('Loading…', async () => {
       await this.#show(await opening);
       attachOverlay(this.viewport);
-      attachPointer(this.viewport, () => this.#edited());
+      attachPointer(this.viewport, this);
     });
   }
 
@@ -73,6 +75,28 @@ export class Session {
     if (state.label.commit()) this.#edited();
   };
 
+  /** A stroke has ended. If it moved a cavity's edge, the wall is sent for while the person draws on. */
+  drew(value) {
+    const { label, structure } = state;
+    const step = label.lastStep;
+    this.#edited();
+    if (!state.wallsFollow || !isCavity(structure) || !(value || step.values.some(isCavity))) return;
+    const changes = changesBy('follow', [step]).catch(() => []);
+    this.#following = Promise.all([changes, this.#following]).then(([found]) => {
+      label.amend(step, found);
+      if (label === state.label) this.#edited();
+    });
+  }
+
+  useTool = (tool, options) =>
+    canEdit() &&
+    this.#act('Working…', async () => {
+      const { label } = state;
+      for (const change of await changesBy(tool, label.strokesSince(tool), options)) label.set(change >>> 3, change & 7);
+      update({ notes: [], status: 'That changed nothing. What a person drew stays as it is.' });
+      if (label.commit(tool)) this.#edited();
+    });
+
   undo = () => canEdit() && this.#revisit(state.label.undo());
 
   redo = () => canEdit() && this.#revisit(state.label.redo());
@@ -117,6 +141,7 @@ export class Session {
     document.title = `${scan.id} - biatrial`;
     this.#unfinished = new Unfinished(scan, status => state.scan === scan && !state.busy && update({ status }));
     const label = new Label(scan.shape, fromBase64(scan.label));
+    if (scan.began_as !== scan.label) label.beganAs(new Label(scan.shape, fromBase64(scan.began_as)));
     const { found } = this.#unfinished;
     if (found) {
       label.assign(new Label(scan.shape, fromBase64(found.label)));
@@ -131,9 +156,10 @@ export class Session {
     if (state.busy && state.scan) return;
     update({ busy: true, status });
     try {
+      await this.#following;
       await action();
     } catch (error) {
-      update({ status: 'Something went wrong.', notes: [error.message] });
+      update({ status: 'That did not work.', notes: [error.message] });
     } finally {
       update({ busy: false });
     }

@@ -5,7 +5,7 @@ export const state = {
   label: null,
   slice: 0, // the one on screen, which may be behind the one asked for
   cursor: null, // [i, j] under the pointer
-  outline: [], // of the lasso being drawn
+  outline: [], // of the lasso, scribble or cut being drawn
   viewing: null, // {label, title} of an earlier revision, shown in place of the label
   busy: true,
   status: 'Loading…',
@@ -14,6 +14,9 @@ export const state = {
   structure: 1,
   tool: 'Brush',
   radius: 1.25, // millimetres
+  wallsFollow: true,
+  sparesCavities: false, // when painting a wall
+  tilt: 0, // of a cut, in degrees
   overlay: true,
   filled: true,
   opacity: 0.35,

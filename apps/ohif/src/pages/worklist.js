@@ -30,16 +30,23 @@ function row(scan, reload) {
   return h('tr', {}, cells.map(cell => h('td', {}, cell)));
 }
 
-async function upload(files, { tell, reload }) {
+/** Each of `scans` is [its ID, or null for its file's name; its files]. */
+async function upload(scans, { tell, reload }) {
   const failures = [];
-  for (const file of files) {
-    tell(`Adding ${file.name}…`);
+  for (const [image, files] of scans) {
+    tell(`Adding ${image ?? files[0].name}…`);
     const form = new FormData();
-    form.append('file', file);
-    await call('PUT', '/datastore/image', {}, form).catch(error => failures.push(error.message));
+    for (const file of files) form.append('file', file);
+    await call('PUT', '/datastore/image', { image }, form).catch(error => failures.push(error.message));
   }
   await reload();
   tell(failures.join(' '));
+}
+
+function picker(text, properties, onFiles) {
+  const input = h('input', { type: 'file', hidden: true, ...properties });
+  input.onchange = () => input.files.length && onFiles([...input.files]);
+  return [button(text, () => input.click()), input];
 }
 
 export async function worklistPage(page) {
@@ -74,8 +81,8 @@ export async function worklistPage(page) {
     else page.tell('No scan is waiting: all are corrected, taken or set aside.');
   }
 
-  const picker = h('input', { type: 'file', multiple: true, hidden: true });
-  picker.onchange = () => upload([...picker.files], page);
+  const addFiles = files => upload(files.map(file => [null, [file]]), page);
+  const addFolder = files => upload([[files[0].webkitRelativePath.split('/')[0], files]], page);
   search.oninput = () => draw({ limit: ROWS_AT_A_TIME });
   draw();
   return [
@@ -83,8 +90,8 @@ export async function worklistPage(page) {
       'div',
       { className: 'bi-row' },
       button('Open next scan', openNext, { className: 'bi-primary' }),
-      button('Add scans', () => picker.click()),
-      picker,
+      picker('Add scans', { multiple: true }, addFiles),
+      picker('Add a DICOM folder', { webkitdirectory: true }, addFolder),
       search
     ),
     count,

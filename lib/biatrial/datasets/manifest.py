@@ -3,14 +3,21 @@
 import csv
 import io
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 import charset_normalizer
 
 from biatrial.errors import BiatrialError
 from biatrial.volumes.files import stem_of
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+MANIFEST = "scans.csv"
 
 _COLUMNS = ("id", "patient", "site", "split")
 _MAX_BYTES = 2**24
@@ -41,6 +48,12 @@ class Entry:
     patient: str = ""
     site: str = ""
     split: Split = Split.ANY
+
+    @classmethod
+    def from_tags(cls, header: "Dataset") -> Self:
+        """What a DICOM header says."""
+        patient, site = (str(header.get(k) or "").strip() for k in ("PatientID", "InstitutionName"))
+        return cls(patient.casefold(), site)
 
 
 def scan_key(name: str) -> str:
@@ -75,6 +88,13 @@ def read_manifest(path: Path) -> dict[str, Entry]:
         if entries.setdefault(scan_key(row["id"]), entry) != entry:
             raise BiatrialError(f"{path.name}, line {line}: {row['id']} has two rows. Remove one.")
     return entries
+
+
+def entries_of(dataset: Path, names: Iterable[str]) -> dict[str, Entry]:
+    """The rows for a data set's scans. A scan with no row is a patient of its own."""
+    rows = read_manifest(dataset / "images" / MANIFEST) | read_manifest(dataset / MANIFEST)
+    given = {name: rows.get(scan_key(name), Entry()) for name in names}
+    return {n: replace(entry, patient=entry.patient or n.casefold()) for n, entry in given.items()}
 
 
 def _rows(text: str, name: str) -> list[tuple[int, dict[str, str]]]:

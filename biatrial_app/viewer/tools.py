@@ -1,0 +1,72 @@
+"""The editor's tools. The browser knows what was drawn by hand, and sends that with the label."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from fastapi import APIRouter, Body
+from pydantic import Base64Bytes, Field, FiniteFloat
+
+from biatrial.errors import BiatrialError
+from biatrial.parsing import Strict
+from biatrial.segmentation.editing import clicks, cuts, slices, wall
+from biatrial.segmentation.editing.canvas import Canvas
+from biatrial.volumes.runs import from_runs
+from biatrial.volumes.structures import Structure
+from biatrial.volumes.volume import LabelMap
+from biatrial_app.context import TheLoop
+
+Tool = Literal["refine", "interpolate", "follow", "click", "close", "island", "cut"]
+Index = Annotated[FiniteFloat, Field(ge=-1e5, le=1e5)]
+
+router = APIRouter(prefix="/api")
+
+
+class Stroke(Strict):
+    """Labels and masks are runs, and points are voxel indices in their order."""
+
+    label: Base64Bytes
+    #: 1 where a person has painted or erased.
+    drawn: Base64Bytes
+    #: The label before the edits that `refine` or `follow` should carry on.
+    before: Base64Bytes
+    points: list[tuple[Index, Index, Index]] = Field([], max_length=10_000)
+    structure: Structure = Structure.RA_WALL
+    inside: bool = True
+    walls_follow: bool = True
+    tilt_degrees: float = Field(0, ge=-90, le=90)
+
+
+@router.put("/tools/{tool}")
+def use_tool(loop: TheLoop, scan: str, tool: Tool, stroke: Annotated[Stroke, Body()]) -> list[int]:
+    """The voxels that a tool changes, each as its index times 8 plus its new value."""
+    workspace = loop.workspace
+    volume = workspace.scans.read(workspace.scans.consenting(scan))
+    drawn = from_runs(stroke.drawn, volume).voxels > 0
+    canvas = Canvas.of(from_runs(stroke.label, volume), drawn)
+    result = _result(tool, canvas, from_runs(stroke.before, volume), stroke).voxels.ravel("F")
+    changed = np.flatnonzero(result != canvas.label.voxels.ravel("F"))
+    return (changed * 8 + result[changed]).tolist()
+
+
+def _result(tool: Tool, canvas: Canvas, before: LabelMap, stroke: Stroke) -> LabelMap:
+    match tool:
+        case "refine":
+            return slices.refine(canvas, before)
+        case "interpolate":
+            return slices.interpolate(canvas)
+        case "follow":
+            return wall.follow(canvas, before)
+    if not stroke.points:
+        raise BiatrialError("This tool needs a point. Click on the image.")
+    points = canvas.label.grid.to_world(stroke.points)
+    match tool:
+        case "click":
+            return clicks.click(
+                canvas, points, stroke.structure, stroke.inside, stroke.walls_follow
+            )
+        case "close":
+            return wall.close_gap(canvas, points[-1])
+        case "island":
+            return cuts.remove_island(canvas, points[-1])
+        case "cut":
+            return cuts.cut(canvas, points[[0, -1]], stroke.tilt_degrees)

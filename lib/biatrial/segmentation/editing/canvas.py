@@ -1,0 +1,66 @@
+"""A label under a person's hand."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
+
+from biatrial.errors import BiatrialError, LabelError
+from biatrial.volumes.grid import Box
+from biatrial.volumes.morphology import Mask
+from biatrial.volumes.volume import LabelMap
+
+Voxels = NDArray[np.uint8]
+
+
+@dataclass(frozen=True, eq=False)
+class Canvas:
+    """What every tool starts from. Its axes are LPS, so its slices are those people draw on."""
+
+    label: LabelMap
+    #: The voxels that the person painted or erased.
+    drawn: Mask
+
+    @classmethod
+    def of(cls, label: LabelMap, drawn: Mask | None = None) -> Self:
+        """From a label and a mask on its grid, in any orientation.
+
+        Raises:
+            LabelError: if the label is empty.
+        """
+        if not label.counts.any():
+            raise LabelError(
+                f"{label.name}: the label is empty. Start from a draft, or draw first."
+            )
+        marks = np.zeros_like(label.voxels) if drawn is None else drawn.view(np.uint8)
+        return cls(label.reoriented("LPS"), label.with_voxels(marks).reoriented("LPS").voxels > 0)
+
+    def voxels_at(self, points: ArrayLike) -> NDArray[np.int64]:
+        """The indices of world positions, shape (n, 3).
+
+        Raises:
+            BiatrialError: if any is outside the scan.
+        """
+        indices = np.rint(self.label.grid.to_indices(np.reshape(points, (-1, 3))))
+        if not ((indices >= 0) & (indices < self.label.grid.shape)).all():
+            raise BiatrialError("The point is outside the scan. Click on the image.")
+        return indices.astype(np.int64)
+
+    def strokes(self, points: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+        """World positions, grouped into those whose voxels touch."""
+        indices = self.voxels_at(points)
+        if not len(indices):
+            return []
+        within = tuple((indices - indices.min(0)).T)
+        marked = np.zeros(np.ptp(indices, axis=0) + 1, bool)
+        marked[within] = True
+        pieces, count = ndimage.label(marked, np.ones((3, 3, 3)))
+        return [points[pieces[within] == number + 1] for number in range(count)]
+
+    def with_proposal(self, box: Box, proposal: Voxels) -> LabelMap:
+        """The label with a tool's voxels in a box, but for those that the person drew."""
+        voxels = self.label.voxels.copy(order="K")
+        np.copyto(voxels[box], proposal, where=~self.drawn[box])
+        return self.label.with_voxels(voxels)

@@ -1,0 +1,58 @@
+"""Saying that a place is, or is not, a structure."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from biatrial.segmentation.editing.canvas import Canvas
+from biatrial.segmentation.editing.outlines import signed_distance
+from biatrial.segmentation.editing.wall import with_walls_moved
+from biatrial.volumes.morphology import distance_to
+from biatrial.volumes.structures import CAVITIES, Structure
+from biatrial.volumes.volume import LabelMap
+
+#: A click changes nothing farther away than this, walls apart.
+REACH_MM = 22
+_WALL_REACH_MM = 4
+_PUSH = 1.0
+_EXTRA_MM = 1.0
+_WIDTH = 2.0
+_LEAST_WIDTH_MM = 8
+
+
+def click(
+    canvas: Canvas, points: ArrayLike, structure: Structure, inside: bool, walls_follow: bool = True
+) -> LabelMap:
+    """Push a structure's surface out past some points, or in past them.
+
+    People aim at the middle of an error, so the surface goes as far again beyond the points, and
+    the farther it has to go, the more of it goes along.
+
+    Args:
+        canvas: the label.
+        points: world positions: one click, or all the voxels of a scribble.
+        structure: what the points are, or are not.
+        inside: whether they are.
+        walls_follow: whether a cavity takes its wall along.
+    """
+    indices, grid = canvas.voxels_at(points), canvas.label.grid
+    reach = REACH_MM if structure in CAVITIES else _WALL_REACH_MM
+    box = grid.box_around(points, reach + 4)
+    before = canvas.label.voxels[box]
+    aimed = np.zeros(before.shape, bool)
+    aimed[tuple((indices - [part.start for part in box]).T)] = True
+    mask, sign = before == structure, 1 if inside else -1
+    wrong_by = sign * signed_distance(mask, grid.spacing)
+    if not (aimed := aimed & (wrong_by > 0)).any():
+        return canvas.label
+
+    away = distance_to(aimed, grid)
+    depth = float(np.median(wrong_by[aimed]))
+    width = min(max(_WIDTH * depth + _LEAST_WIDTH_MM, 0), reach)
+    push = (depth * (1 + _PUSH) + _EXTRA_MM) * np.exp(-((away / width) ** 2)) * (away < reach)
+    pieces, _ = ndimage.label((wrong_by > 0) & (wrong_by < push) | aimed, np.ones((3, 3, 3)))
+    changed = np.isin(pieces, pieces[aimed]) & ~canvas.drawn[box]
+    after = np.where(changed, np.uint8(structure * inside), before)
+    if walls_follow:
+        after = with_walls_moved(before, after, grid.spacing)
+    return canvas.with_proposal(box, after)
