@@ -1,0 +1,112 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import biatrial
+from biatrial.datasets.folder import examples_in
+from biatrial.segmentation.model import STARTER, identity, read_description
+from biatrial.training.progress import Budget
+from biatrial.training.recipe import RECIPES, load_recipe
+from biatrial.training.runs import Run
+from tests.support import (
+    command,
+    dataset,
+    dices,
+    renumbered,
+    saved,
+    scan,
+    scan_file,
+    three_class,
+    truth,
+)
+
+
+def score(model, number=3):
+    return dices(biatrial.segment(scan_file(number), model, "cpu"), truth(number))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_finetuning_learns_the_sites_thicker_wall_from_three_class_labels(tmp_path, device):
+    data, out = dataset(tmp_path / "data", [1, 5], three_class), tmp_path / "model"
+    options = ("--scheme", "three-class", "--steps", 50, "--device", device)
+    result = command("finetune", data, "--out", out, *options)
+    assert f"trained on {device}" in result.out
+    assert (score(out)[:2] > score(None)[:2] + 0.03).all()
+
+    lineage = read_description(out).lineage
+    assert lineage.parent == identity(STARTER)
+    assert {scan(1).digest(), scan(5).digest()} < set(lineage.scans)
+    assert "phantom" not in (out / "model.json").read_text()
+    assert {path.name for path in tmp_path.iterdir()} == {"data", "model"}
+
+
+def test_learning_the_left_atrium_alone_does_not_erase_the_rest(tmp_path):
+    data = dataset(tmp_path / "data", [1], lambda label: renumbered(label, [0, 0, 0, 0, 1]))
+    command("finetune", data, "--out", tmp_path / "m", "--scheme", "left-atrium", "--steps", 40)
+    assert (score(tmp_path / "m") > score(None) - 0.06).all()
+
+
+def test_an_interrupted_run_goes_on_to_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr("biatrial.training.trainer._CHECKPOINT_SECONDS", 0)
+    examples, reports = examples_in(dataset(tmp_path / "data", [1])), []
+
+    def learn(name, stop_at=np.inf):
+        def report(progress):
+            reports.append(progress)
+            if progress.done >= stop_at:
+                raise KeyboardInterrupt
+
+        run = Run(load_recipe("finetune"), Budget(steps=8), tmp_path / name, torch.device("cpu"),
+                  STARTER, report=report)  # fmt: skip
+        run.learn(examples)
+
+    learn("straight")
+    straight = [report.done for report in reports if report.done]
+    reports.clear()
+    with pytest.raises(KeyboardInterrupt):
+        learn("resumed", stop_at=0.5)
+    assert not (tmp_path / "resumed").exists()
+    learn("resumed")
+    assert [report.done for report in reports if report.done] == straight == sorted(straight)
+    assert identity(tmp_path / "resumed") == identity(tmp_path / "straight")
+
+
+@pytest.mark.parametrize(("margin", "trains_localiser"), [(0, False), (60, True)])
+def test_the_localiser_learns_only_from_scans_larger_than_the_region(
+    tmp_path, margin, trains_localiser
+):
+    box = scan().grid.box_around(truth().cropped(truth().box).grid.corners, margin)
+    saved(scan().cropped(box), tmp_path / "data/images/a.nii")
+    saved(truth().cropped(box), tmp_path / "data/labels/a.nii")
+    command("finetune", tmp_path / "data", "--out", tmp_path / "m", "--steps", 2)
+    before, after = (read_description(folder).files for folder in (STARTER, tmp_path / "m"))
+    changed = {name for name in before if before[name] != after[name]}
+    assert ("localiser.safetensors" in changed) == trains_localiser
+    assert "member-3d.safetensors" in changed
+
+
+def test_training_from_random_weights_gives_a_model_that_segments(tmp_path):
+    data = dataset(tmp_path / "data", [1])
+    assert command("train", data, "--out", tmp_path / "m", "--steps", 130).status == 0
+    assert score(tmp_path / "m", 1)[2:].min() > 0.6
+
+
+def test_bad_input_is_refused_and_leaves_nothing_behind(tmp_path):
+    data = dataset(tmp_path / "data", [1], three_class)
+    recipe = tmp_path / "mine.toml"
+    recipe.write_text((RECIPES / "finetune.toml").read_text().replace("keep_parent", "keep"))
+    out = ("--out", tmp_path / "m")
+    for arguments, message in [
+        (out, "--scheme"),
+        (("--out", data), "already exists"),
+        ((*out, "--minutes", 0), "--minutes"),
+        ((*out, "--device", "cuda:99"), "no device"),
+        ((*out, "--recipe", recipe), "members.keep:"),
+    ]:
+        result = command("finetune", data, *arguments)
+        assert (result.status, message in result.err) == (2, True), result
+    shutil.copy(scan_file(0), data / "images/phantom-1.nii.gz")
+    assert "label's grid" in command("finetune", data, *out, "--scheme", "three-class").err
+    assert {path.name for path in tmp_path.iterdir()} == {"data", "mine.toml"}

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from biatrial.errors import GridMismatchError
+from biatrial.volumes.grid import Grid
+from biatrial.volumes.resample import positions, resample
+from biatrial.volumes.runs import from_runs, to_runs
+from biatrial.volumes.structures import Structure
+from biatrial.volumes.volume import LabelMap, Scan
+from tests.support import axis_codes, label_maps, same
+
+
+@given(label_maps(), axis_codes)
+def test_reorienting_moves_no_voxel(label, codes):
+    turned = label.reoriented(codes)
+    assert turned.grid.axis_codes == codes
+    assert turned.centre() == pytest.approx(label.centre())
+    assert turned.digest() == label.digest()
+    for structure in Structure:
+        assert turned.volume_ml(structure) == pytest.approx(label.volume_ml(structure))
+
+
+@given(label_maps(), axis_codes, st.integers(0, 2))
+def test_a_cropped_and_reoriented_label_goes_back_in_its_place(label, codes, axis):
+    box = tuple(slice(1, None) if n == axis else slice(None) for n in range(3))
+    expected = np.zeros_like(label.voxels)
+    expected[box] = label.voxels[box]
+    placed = label.cropped(box).reoriented(codes).placed_on(label.grid)
+    assert np.array_equal(placed.voxels, expected)
+
+
+@given(label_maps(), st.sampled_from([(1.2, 0), (1, 0.4), (1, 1)]))
+def test_a_label_on_another_lattice_or_beyond_the_scan_is_refused(label, change):
+    scale, shift = change
+    affine = label.affine @ np.array(
+        [[scale, 0, 0, shift], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+    )
+    with pytest.raises(GridMismatchError, match=r"label's grid is .* its scan's is"):
+        LabelMap(label.voxels, affine).placed_on(label.grid)
+
+
+@given(label_maps(), axis_codes)
+def test_resampling_onto_the_same_voxels_changes_nothing(label, codes):
+    assert same(resample(label, label.reoriented(codes).grid), label)
+
+
+@given(label_maps())
+def test_the_axial_grid_covers_the_scan(label):
+    grid = label.grid.axial((0.625, 0.625, 2.5))
+    corners = grid.to_indices(label.grid.corners)
+    assert grid.axis_codes == "LPS"
+    assert (corners > -0.6).all()
+    assert (corners < np.array(grid.shape) - 0.4).all()
+
+
+@given(label_maps(), st.floats(0.5, 5))
+def test_interpolation_keeps_each_value_at_its_place_in_the_patient(label, spacing):
+    source = Grid((48, 48, 48), label.affine)
+    slope = np.array([1, -2, 0.5], np.float32)
+    ramp = Scan((positions(source).numpy() @ slope).T, source.affine)
+    target = Grid.centred((2, 2, 2), (spacing,) * 3, source.corners.mean(0))
+    expected = (positions(target).numpy() @ slope).T
+    assert resample(ramp, target).voxels == pytest.approx(expected, abs=0.05)
+
+
+@given(label_maps())
+def test_runs_hold_a_label_exactly(label):
+    assert same(from_runs(to_runs(label), label), label)

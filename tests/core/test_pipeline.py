@@ -1,0 +1,137 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+
+import biatrial
+from biatrial.errors import NoAtriaError
+from biatrial.segmentation.batch import load_segmenter
+from biatrial.segmentation.model import Model
+from biatrial.segmentation.pipeline import Segmenter
+from biatrial.volumes.files import read_scan
+from biatrial.volumes.grid import Grid
+from biatrial.volumes.morphology import distance_to
+from biatrial.volumes.resample import resample
+from biatrial.volumes.structures import Atrium, Structure
+from tests.support import dices, same, scan, scan_file, tilted, truth
+
+LANDMARKS = {Structure.LA_CAVITY: (330, 355, 23), Structure.RA_CAVITY: (275, 295, 18)}
+
+
+def segment(volume):
+    return load_segmenter(None, "cpu").segment(volume)
+
+
+@pytest.fixture(scope="module")
+def draft():
+    return biatrial.segment(scan_file(0), device="cpu")
+
+
+@pytest.fixture(scope="module")
+def whole(real_data):
+    return read_scan(real_data / "full-scan/lge.nii.gz")
+
+
+def test_a_draft_is_close_to_the_truth_and_can_be_anatomy(draft):
+    assert draft.grid.matches(scan(0).grid)
+    assert (dices(draft, truth(0)) > (0.4, 0.4, 0.85, 0.85)).all()
+    for atrium in Atrium:
+        cavity = draft.voxels == atrium.cavity
+        assert ndimage.label(cavity, np.ones((3, 3, 3)))[1] == 1
+        assert distance_to(cavity, draft.grid)[draft.voxels == atrium.wall].max() < 10
+
+
+@pytest.mark.parametrize("codes", ["RAS", "LPI", "PLS", "ASL"])
+def test_the_order_of_the_voxels_changes_nothing(draft, codes):
+    turned = scan(0).reoriented(codes)
+    result = segment(turned)
+    assert result.grid.matches(turned.grid)
+    assert dices(result, draft).min() > 0.99
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(20, 0), (1e-6, 0), (3, -1000)])
+def test_the_intensity_scale_changes_nothing(draft, gain, offset):
+    result = segment(scan(0).with_voxels(scan(0).voxels * gain + offset))
+    assert dices(result, draft).min() > 0.97
+
+
+@pytest.mark.parametrize("spacing", [(1.4, 1.4, 1.4), (1.3, 1.3, 4), (0.5, 0.5, 1.25)])
+def test_other_spacings_give_the_same_anatomy(draft, spacing):
+    result = segment(resample(scan(0), scan(0).grid.axial(spacing)))
+    assert dices(resample(result, draft.grid), draft)[2:].min() > 0.88
+
+
+def test_steeply_oblique_slices_give_the_same_anatomy(draft):
+    turned = tilted(scan(0), 0.6, 0, 0).grid.axial((1, 1, 2.5))
+    grid = Grid((230, 230, 40), tilted(scan(0), 0.6, 0, 0).affine)
+    grid.affine[:3, 3] += scan(0).grid.corners.mean(0) - grid.corners.mean(0)
+    assert turned.axis_codes == "LPS"
+    result = segment(resample(scan(0), grid))
+    assert dices(resample(result, draft.grid), draft)[2:].min() > 0.85
+
+
+def test_a_scan_smaller_than_the_region_works(draft):
+    box = draft.box[0], draft.box[1], slice(8, 30)
+    assert dices(segment(scan(0).cropped(box)), truth(0).cropped(box))[2:].min() > 0.8
+
+
+def test_atria_larger_than_the_region_are_not_cut_off(draft):
+    model = Model.load()
+    small = model.architecture.model_copy(update={"region": (64, 64, 12)})
+    result = Segmenter(replace(model, architecture=small), torch.device("cpu")).segment(scan(0))
+    assert dices(result, draft)[2:].min() > 0.93
+
+
+@pytest.mark.parametrize("kind", ["zeros", "ones", "noise", "tiny"])
+def test_a_scan_with_no_atria_gets_a_message(kind):
+    shape = (3, 3, 2) if kind == "tiny" else scan().grid.shape
+    voxels = np.random.default_rng(0).rayleigh(size=shape).astype(np.float32)
+    voxels = {"zeros": voxels * 0, "ones": voxels * 0 + 7}.get(kind, voxels)
+    with pytest.raises(NoAtriaError, match=r"phantom-1\.nii\.gz: no atria"):
+        segment(scan().with_voxels(voxels))
+
+
+def test_running_out_of_memory_on_the_device_does_not_fail_the_draft(draft):
+    model, failures = Model.load(), [torch.OutOfMemoryError()]
+
+    def fail_once(*_):
+        if failures:
+            raise failures.pop()
+
+    model.members["3d"].stem.register_forward_pre_hook(fail_once)
+    assert same(Segmenter(model, torch.device("cpu")).segment(scan(0)), draft)
+    assert not failures
+
+
+def test_the_whole_real_scan(whole):
+    label = segment(whole)
+    inside = label.cropped(np.s_[235:416, 230:401, 8:35])
+    assert {value: label.voxels[at] for value, at in LANDMARKS.items()} == {s: s for s in LANDMARKS}
+    assert (inside.counts[1:] / label.counts[1:] > 0.8).all()
+    for variant in (
+        whole.reoriented("RAS"),
+        whole.reoriented("SLP"),
+        whole.with_voxels(whole.voxels * 20),
+    ):
+        assert dices(segment(variant), label).min() > 0.98
+
+
+@pytest.mark.parametrize("shift", [(96, 0), (-96, 0), (0, 96), (-68, -68)])
+def test_the_heart_may_be_60_mm_off_centre(whole, shift):
+    label = segment(whole.with_voxels(ndimage.shift(whole.voxels, (*shift, 0), order=0)))
+    for value, at in LANDMARKS.items():
+        assert label.voxels[tuple(np.add(at, (*shift, 0)))] == value
+
+
+@pytest.mark.parametrize("box", [np.s_[:200, :, :], np.s_[:, 430:, :]], ids=["arm", "back"])
+def test_a_real_scan_cropped_away_from_the_heart_gets_a_message(whole, box):
+    with pytest.raises(NoAtriaError):
+        segment(whole.cropped(box))
+
+
+@pytest.mark.gpu
+def test_the_gpu_agrees_with_the_cpu_and_gives_its_memory_back(draft):
+    assert dices(biatrial.segment(scan_file(0), device="cuda"), draft).min() > 0.95
+    assert torch.cuda.memory_reserved() < 2**28

@@ -1,0 +1,88 @@
+import logging
+import shutil
+
+import pytest
+
+from biatrial.errors import ArchiveError
+from biatrial.volumes.labels import read_label
+from tests.dicom import INSTITUTION, LOGIN, PATIENT_ID, Orthanc, write_enhanced, write_series
+from tests.server.clients import as_label
+from tests.support import command, dices, eventually, renumbered, same, scan, truth
+
+
+@pytest.fixture
+def orthanc(tmp_path, monkeypatch):
+    monkeypatch.setenv("MONAI_LABEL_DICOMWEB_USERNAME", LOGIN[0])
+    monkeypatch.setenv("MONAI_LABEL_DICOMWEB_PASSWORD", LOGIN[1])
+    with Orthanc(tmp_path) as running:
+        yield running
+
+
+def test_folders_of_dicom_among_the_studies(open_site, studies):
+    write_series(scan(), studies / "visit/lge", "RLE")
+    write_series(scan().cropped((slice(None),) * 2 + (slice(3),)), studies / "visit/survey")
+    write_enhanced(scan(3), studies / "enhanced/IM1")
+    site = open_site(studies)
+    added = {name: row["site"] for name, row in site.worklist().items() if "phantom" not in name}
+    assert added == {"visit__lge": INSTITUTION, "enhanced": INSTITUTION}
+    assert dices(site.draft("visit__lge"), site.draft("phantom-1")).min() > 0.98
+    assert site.get("/datastore/image/info?image=enhanced").json()["name"] == "enhanced.nrrd"
+    assert site.get("/datastore/image?image=enhanced").content.startswith(b"NRRD")
+
+    site.submit("visit__lge", truth())
+    assert site.train()["status"] == "DONE"
+    assert "enhanced, visit/lge" in command("purge", studies, PATIENT_ID, "--yes").out
+
+
+def test_dicom_can_be_uploaded_as_files_or_as_a_zip(site, tmp_path):
+    files = write_series(scan(), tmp_path / "series/inner")
+    zipped = shutil.make_archive(tmp_path / "visit 2", "zip", tmp_path / "series")
+    slices = [("file", (file.name, file.read_bytes())) for file in files]
+    with open(zipped, "rb") as archive:  # noqa: PTH123
+        assert site.put("/datastore/image", files={"file": archive}).json() == {"image": "visit 2"}
+        lent = site.post("/infer/biatrial?output=image", files={"file": archive})
+    assert site.put("/datastore/image?image=visit 3", files=slices).is_success
+    expected = site.draft("phantom-1")
+    for draft in (site.draft("visit 2"), site.draft("visit 3"), as_label(lent, ".nrrd")):
+        assert dices(draft, expected).min() > 0.98
+    assert "single slice" in site.put("/datastore/image?image=one", files=slices[:1]).text
+
+
+def test_the_loop_on_an_archive_that_goes_down(open_site, orthanc, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("biatrial.workspace.archive._PAGE", 2)
+    caplog.set_level(logging.INFO, "biatrial")
+    uids = [orthanc.load(write_series(scan(n), tmp_path / str(n), "RLE")) for n in (1, 3, 5)]
+    orthanc.load(write_series(scan(), tmp_path / "ct", Modality="CT"))
+    site = open_site(orthanc.url, workspace=tmp_path / "workspace")
+    assert {name: row["site"] for name, row in site.worklist().items()} == dict.fromkeys(
+        uids, INSTITUTION
+    )
+
+    site.draft(uids[0])
+    orthanc.__exit__()
+    label = renumbered(truth(), [0, 0, 2, 3, 4])
+    assert site.submit(uids[0], label).is_success
+    assert site.get("/info/").json()["datastore"] == {"total": 3, "completed": 1}
+    assert site.post(f"/infer/biatrial?image={uids[1]}").status_code == 424
+    eventually(lambda: "will be sent later" in caplog.text)
+
+    orthanc.__enter__()
+    (seg,) = eventually(lambda: orthanc.segmentations(tmp_path))
+    assert same(read_label(seg), label)
+    assert site.train()["status"] == "DONE"
+    assert PATIENT_ID.casefold() not in caplog.text.casefold()
+    assert PATIENT_ID.casefold() not in (tmp_path / "workspace/models/2/model.json").read_text()
+
+    elsewhere = open_site(orthanc.url, workspace=tmp_path / "another")
+    elsewhere.draft(uids[0])
+    assert same(elsewhere.label(uids[0]), label)
+
+
+def test_an_empty_list_names_its_filter_and_a_wrong_login_its_remedy(
+    open_site, orthanc, tmp_path, monkeypatch, caplog
+):
+    assert open_site(orthanc.url, workspace=tmp_path / "a").next() == {}
+    assert "Modality=MR" in caplog.text
+    monkeypatch.setenv("MONAI_LABEL_DICOMWEB_PASSWORD", "wrong")
+    with pytest.raises(ArchiveError, match="refused the login"):
+        open_site(orthanc.url, workspace=tmp_path / "b")
