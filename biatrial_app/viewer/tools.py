@@ -43,15 +43,19 @@ def use_tool(loop: TheLoop, scan: str, tool: Tool, stroke: Annotated[Stroke, Bod
     volume = workspace.scans.read(workspace.scans.consenting(scan))
     drawn = from_runs(stroke.drawn, volume).voxels > 0
     canvas = Canvas.of(from_runs(stroke.label, volume), drawn)
-    result = _result(tool, canvas, from_runs(stroke.before, volume), stroke).voxels.ravel("F")
-    changed = np.flatnonzero(result != canvas.label.voxels.ravel("F"))
-    return (changed * 8 + result[changed]).tolist()
+    before = from_runs(stroke.before, volume)
+    result = (
+        loop.refine(scan, canvas, before)
+        if tool == "refine"
+        else _by_geometry(tool, canvas, before, stroke)
+    )
+    new, old = (label.voxels.ravel("F") for label in (result, canvas.label))
+    changed = np.flatnonzero(new != old)
+    return (changed * 8 + new[changed]).tolist()
 
 
-def _result(tool: Tool, canvas: Canvas, before: LabelMap, stroke: Stroke) -> LabelMap:
+def _by_geometry(tool: Tool, canvas: Canvas, before: LabelMap, stroke: Stroke) -> LabelMap:
     match tool:
-        case "refine":
-            return slices.refine(canvas, before)
         case "interpolate":
             return slices.interpolate(canvas)
         case "follow":
@@ -68,5 +72,5 @@ def _result(tool: Tool, canvas: Canvas, before: LabelMap, stroke: Stroke) -> Lab
             return wall.close_gap(canvas, points[-1])
         case "island":
             return cuts.remove_island(canvas, points[-1])
-        case "cut":
+        case _:
             return cuts.cut(canvas, points[[0, -1]], stroke.tilt_degrees)

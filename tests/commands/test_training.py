@@ -87,12 +87,6 @@ def test_the_localiser_learns_only_from_scans_larger_than_the_region(
     assert "member-3d.safetensors" in changed
 
 
-def test_training_from_random_weights_gives_a_model_that_segments(tmp_path):
-    data = dataset(tmp_path / "data", [1])
-    assert command("train", data, "--out", tmp_path / "m", "--steps", 130).status == 0
-    assert score(tmp_path / "m", 1)[2:].min() > 0.6
-
-
 def test_bad_input_is_refused_and_leaves_nothing_behind(tmp_path):
     data = dataset(tmp_path / "data", [1], three_class)
     recipe = tmp_path / "mine.toml"

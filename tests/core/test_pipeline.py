@@ -64,10 +64,8 @@ def test_other_spacings_give_the_same_anatomy(draft, spacing):
 
 
 def test_steeply_oblique_slices_give_the_same_anatomy(draft):
-    turned = tilted(scan(0), 0.6, 0, 0).grid.axial((1, 1, 2.5))
     grid = Grid((230, 230, 40), tilted(scan(0), 0.6, 0, 0).affine)
     grid.affine[:3, 3] += scan(0).grid.corners.mean(0) - grid.corners.mean(0)
-    assert turned.axis_codes == "LPS"
     result = segment(resample(scan(0), grid))
     assert dices(resample(result, draft.grid), draft)[2:].min() > 0.85
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import biatrial
-from biatrial.analysis.plausibility import draft_warning, is_repeat, label_flag, shape_of
+from biatrial.analysis.plausibility import draft_warning, label_flag
+from biatrial.datasets.repeats import Likeness
 from biatrial.volumes.files import image_files
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.schemes import Scheme
@@ -43,10 +44,10 @@ def test_a_label_with_its_slices_reversed_is_flagged():
 
 
 def test_known_repeat_scans_are_recognised_and_strangers_are_not(experts):
-    shapes = {number: shape_of(label) for number, (label, _) in experts.items()}
+    shapes = {number: Likeness.of(None, label) for number, (label, _) in experts.items()}
     for number, shape in shapes.items():
         own = next((set(scans) for scans in PATIENTS.values() if number in scans), {number})
-        found = {other for other in shapes if is_repeat(shape, shapes[other])}
+        found = {other for other in shapes if shape.matches(shapes[other])}
         assert found <= own
         assert len(found) >= min(len(own), 2), number
 

@@ -1,6 +1,6 @@
 """Scoring predicted labels against true ones, in the truth's scheme."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -53,16 +53,19 @@ def evaluate(predictions: Path, labels: Path, scheme: Scheme | None = None) -> E
     return Evaluation(
         {
             name: score(
-                _read_prediction(predicted, scheme),
+                read_prediction(predicted, scheme),
                 read_label(true, scheme),
                 scheme or Scheme.FOUR_CLASS,
             )
-            for name, predicted, true in list(_pairs(predictions, labels))
+            for name, predicted, true in list(pairs(predictions, labels))
         }
     )
 
 
-def _pairs(predictions: Path, labels: Path) -> Iterator[tuple[str, Path, Path]]:
+def pairs(
+    predictions: Path, labels: Path, among: Container[str] | None = None
+) -> Iterator[tuple[str, Path, Path]]:
+    """The name, the prediction and the true label of each case, or of those `among` some."""
     if labels.is_file():
         yield stem_of(labels.name), predictions, labels
         return
@@ -70,12 +73,14 @@ def _pairs(predictions: Path, labels: Path) -> Iterator[tuple[str, Path, Path]]:
     if not true:
         raise LabelError(f"{labels}: it holds no labels. Give the folder of the true labels.")
     for name, path in true.items():
+        if among is not None and name not in among:
+            continue
         if name not in predicted:
             raise LabelError(f"{path}: {predictions} has no prediction called {name}. Segment it.")
         yield name, predicted[name], path
 
 
-def _read_prediction(path: Path, scheme: Scheme | None) -> LabelMap:
+def read_prediction(path: Path, scheme: Scheme | None) -> LabelMap:
     """A four-class prediction; or, where it cannot be one, a prediction in the truth's scheme."""
     try:
         label = read_label(path, Scheme.FOUR_CLASS)

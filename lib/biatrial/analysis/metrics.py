@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, spatial
+from numpy.typing import NDArray
+from scipy import ndimage, signal, spatial
 
 from biatrial.volumes.grid import Grid, bounding_box
 from biatrial.volumes.morphology import Mask
@@ -65,3 +66,15 @@ def added_path_mm(draft: Mask, corrected: Mask, grid: Grid) -> float:
         m[box] & ~ndimage.binary_erosion(m[box], neighbours) for m in (draft, corrected)
     )
     return float(np.count_nonzero(after & ~before) * np.delete(grid.spacing, across).mean())
+
+
+def best_shift(one: Mask, other: Mask) -> tuple[float, NDArray[np.int64]]:
+    """The highest Dice that moving one stack of masks reaches, and that move in voxels."""
+    used = (one | other).any(0)
+    if not one.any() or not other.any():
+        return 0.0, np.zeros(3, np.int64)
+    box = (slice(None), *bounding_box(used))
+    first, second = one[box].astype(np.float32), other[box].astype(np.float32)
+    overlap = signal.fftconvolve(first, np.flip(second, (1, 2, 3)), axes=(1, 2, 3)).sum(0)
+    peak = np.array(np.unravel_index(overlap.argmax(), overlap.shape))
+    return float(2 * overlap.max() / (first.sum() + second.sum())), peak + 1 - first.shape[1:]

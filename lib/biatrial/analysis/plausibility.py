@@ -1,15 +1,12 @@
-"""Whether a label can be right, and whether two labels show one heart."""
+"""Whether a label can be right."""
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import signal
 
-from biatrial.analysis.metrics import dice
-from biatrial.volumes.grid import Grid, bounding_box
+from biatrial.analysis.metrics import best_shift, dice
 from biatrial.volumes.labels import has_thick_wall
 from biatrial.volumes.morphology import Mask
 from biatrial.volumes.resample import resample
-from biatrial.volumes.structures import CAVITIES, Atrium, Structure
+from biatrial.volumes.structures import CAVITIES, Atrium
 from biatrial.volumes.volume import LabelMap
 
 _COARSE_MM = 2.5
@@ -18,7 +15,6 @@ _LEAST_WALL_PER_CAVITY = 0.08
 _SHIFT_MM = 6.5
 _CLEARLY_BETTER = 0.05
 _FAR_OFF_DICE = 0.4
-_REPEAT_DICE = 0.87
 
 
 def draft_warning(draft: LabelMap) -> str | None:
@@ -55,36 +51,12 @@ def label_flag(label: LabelMap, draft: LabelMap | None) -> str | None:
     for axis in (1, 2, 3):
         if dice(np.flip(drawn, axis), drafted) > max(agreement + _CLEARLY_BETTER, 0.7):
             return "it fits the scan better when mirrored, so its slices may be in reverse order"
-    best, shift = _best_shift(drawn, drafted)
+    best, shift = best_shift(drawn, drafted)
     if (
         mm := np.linalg.norm(shift) * _COARSE_MM
     ) > _SHIFT_MM and best > agreement + _CLEARLY_BETTER:
         return f"it fits the scan better when moved by {mm:.0f} mm, so it may be displaced"
     return "it lies far from the atria that the model sees" if agreement < _FAR_OFF_DICE else None
-
-
-def shape_of(label: LabelMap) -> Mask:
-    """The LA cavity on a small grid around its own middle, for `is_repeat`."""
-    cavity = label.with_voxels((label.voxels == Structure.LA_CAVITY).view(np.uint8))
-    centre = cavity.centre() if cavity.counts.any() else (0, 0, 0)
-    return resample(cavity, Grid.centred((56, 48, 44), (_COARSE_MM,) * 3, centre)).voxels > 0
-
-
-def is_repeat(shape: Mask, other: Mask) -> bool:
-    """Whether two LAs have so nearly one shape that they are likely the same patient's."""
-    return _best_shift(shape[None], other[None])[0] > _REPEAT_DICE
-
-
-def _best_shift(one: Mask, other: Mask) -> tuple[float, NDArray[np.int64]]:
-    """The highest Dice that moving one stack of masks reaches, and that move in voxels."""
-    used = (one | other).any(0)
-    if not one.any() or not other.any():
-        return 0.0, np.zeros(3, np.int64)
-    box = (slice(None), *bounding_box(used))
-    first, second = one[box].astype(np.float32), other[box].astype(np.float32)
-    overlap = signal.fftconvolve(first, np.flip(second, (1, 2, 3)), axes=(1, 2, 3)).sum(0)
-    peak = np.array(np.unravel_index(overlap.argmax(), overlap.shape))
-    return float(2 * overlap.max() / (first.sum() + second.sum())), peak + 1 - first.shape[1:]
 
 
 def _sides_swapped(label: LabelMap) -> bool:

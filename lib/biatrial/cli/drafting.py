@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from biatrial.cli.options import Device, LabelScheme, ModelFolder, Seed
+from biatrial.cli.options import Device, LabelScheme, ModelFolder, RayAddress
+from biatrial.errors import ConflictError
 
 commands = typer.Typer()
 
@@ -24,15 +25,26 @@ def segment(
         bool, Option("--overwrite", help="Replace labels that may have been edited.")
     ] = False,
     seg: Annotated[bool, Option("--seg", help="For DICOM, also write a DICOM-SEG.")] = False,
+    ray: RayAddress = None,
 ) -> None:
     """Label scans: 1 RA wall, 2 LA wall, 3 RA cavity, 4 LA cavity."""
-    from biatrial.segmentation.batch import load_segmenter, plan_outputs, segment_files
+    from biatrial.cluster import Cluster
+    from biatrial.segmentation.batch import plan_outputs, segment_file
+    from biatrial.segmentation.devices import choose_device
 
-    outputs = plan_outputs(scans, out, overwrite)
-    failed = False
-    for result in segment_files(load_segmenter(model, device), outputs, seg):
-        failed |= isinstance(result, Exception)
-        typer.echo(result, err=isinstance(result, Exception))
+    outputs, failed = plan_outputs(scans, out, overwrite), False
+    if ray:
+        folder = model.absolute() if model else None
+        calls = [(s.absolute(), t.absolute(), folder, device, seg) for s, t in outputs.items()]
+        results = Cluster(ray).each(segment_file, calls, choose_device(device))
+    else:
+        results = (segment_file(*pair, model, device, seg) for pair in outputs.items())
+    for result in results:
+        if isinstance(result, Exception):
+            failed = True
+            typer.echo(result, err=True)
+        else:
+            typer.echo("\n".join(map(str, result)))
     raise typer.Exit(2 if failed else 0)
 
 
@@ -44,27 +56,28 @@ def evaluate(
     as_json: Annotated[
         bool, Option("--json", help="Print the means and every case as JSON.")
     ] = False,
+    against: Annotated[
+        Path | None, Option(help="A second model's predictions, to compare with.")
+    ] = None,
+    table: Annotated[
+        Path | None, Option(help="A new folder for the table, a box plot and overlays.")
+    ] = None,
 ) -> None:
     """Score labels: Dice, average surface distance and 95% Hausdorff distance."""
     from biatrial.analysis import evaluation
+    from biatrial.analysis.results import Results
+    from biatrial.datasets.manifest import entries_of
 
-    result = evaluation.evaluate(predictions, labels, scheme)
-    if as_json:
-        typer.echo(json.dumps(result.as_json(), indent=2))
-        return
-    typer.echo(f"{f'mean of {len(result.cases)}':<14}{'Dice':>7}{'ASD mm':>9}{'HD95 mm':>9}")
-    for name, scores in result.mean.items():
-        typer.echo(f"{name:<14}{scores.dice:7.3f}{scores.asd_mm:9.2f}{scores.hd95_mm:9.2f}")
-
-
-@commands.command()
-def phantom(
-    out: Annotated[Path, Option(help="The folder for images/ and labels/.")],
-    count: Annotated[int, Option(min=1, max=10_000, help="How many.")] = 6,
-    seed: Seed = 0,
-) -> None:
-    """Make synthetic scans from two imaginary sites, with their true labels."""
-    from biatrial.datasets.phantoms import write_phantoms
-
-    for path in write_phantoms(out, count, seed):
-        typer.echo(path)
+    if table and any(table.glob("*")):
+        raise ConflictError(f"{table}: it already exists. Choose a new folder for the table.")
+    models = {
+        str(path): evaluation.evaluate(path, labels, scheme)
+        for path in (predictions, against)
+        if path
+    }
+    first = models[str(predictions)]
+    entries = entries_of(labels.absolute().parent, first.cases)
+    results = Results(models, {name: entry.patient for name, entry in entries.items()})
+    if table:
+        results.write(table, predictions, labels, scheme)
+    typer.echo(json.dumps(first.as_json(), indent=2) if as_json else results.as_text())

@@ -2,23 +2,36 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from biatrial.cli.options import Dataset, Device, LabelScheme, ModelFolder, NewModel, Seed
+from biatrial.cli.options import (
+    Dataset,
+    Device,
+    LabelScheme,
+    ModelFolder,
+    NewModel,
+    RayAddress,
+    Seed,
+)
 from biatrial.errors import BiatrialError
 from biatrial.training.progress import Budget, Progress
 
 if TYPE_CHECKING:
-    from biatrial.segmentation.model import Lineage
     from biatrial.training.runs import Run
 
 Minutes = Annotated[float, Option(help="How long to train.")]
 Steps = Annotated[
     int | None, Option(min=1, help="Train for steps, not minutes, so that the run is repeatable.")
+]
+Teacher = Annotated[
+    Path | None, Option(help="A model to learn from where there is no label: distillation.")
 ]
 RecipeName = Annotated[str, Option(help="A recipe's name, or a TOML file.")]
 
@@ -38,13 +51,16 @@ def finetune(
     recipe: RecipeName = "finetune",
     device: Device = "auto",
     seed: Seed = 0,
+    teacher: Teacher = None,
 ) -> None:
     """Adapt a model to labelled scans. If it is interrupted, the same command goes on."""
     from biatrial.datasets.folder import examples_in
     from biatrial.segmentation.model import STARTER
 
-    run = _run(recipe, _budget(minutes, steps), out, device, model or STARTER, seed)
-    _announce(run, run.learn(examples_in(dataset, scheme)))
+    examples = examples_in(dataset, scheme, unlabelled=teacher is not None)
+    with _running(recipe, _budget(minutes, steps), out, device, seed) as run:
+        run = replace(run, parent=model or STARTER, teacher=teacher)
+        run.learn([example for example in examples if not example.locked])
 
 
 @commands.command()
@@ -53,16 +69,40 @@ def train(
     out: NewModel,
     recipe: RecipeName = "tassnet",
     scheme: LabelScheme = None,
-    minutes: Minutes = 60,
+    minutes: Annotated[
+        float | None, Option(help="In all. By default, the recipe's epochs; if it has none, 60.")
+    ] = None,
     steps: Steps = None,
+    folds: Annotated[int | None, Option(min=2, help="Cross-validate by patient.")] = None,
+    teacher: Teacher = None,
+    ray: RayAddress = None,
     device: Device = "auto",
     seed: Seed = 0,
 ) -> None:
     """Train a model from random weights. If it is interrupted, the same command goes on."""
+    from biatrial.cluster import Cluster
     from biatrial.datasets.folder import examples_in
+    from biatrial.training import peers
+    from biatrial.training.curves import Curves
+    from biatrial.training.recipe import load_recipe
+    from biatrial.training.study import results_folder, train_and_score
 
-    run = _run(recipe, _budget(minutes, steps), out, device, None, seed)
-    _announce(run, run.learn(examples_in(dataset, scheme)))
+    examples = examples_in(dataset, scheme, unlabelled=teacher is not None)
+    unlimited = minutes is None and steps is None and load_recipe(recipe).has_length
+    budget = Budget() if unlimited else _budget(60 if minutes is None else minutes, steps)
+    folder = results_folder(out.absolute())
+    with _running(recipe, budget, out, device, seed) as run, Curves(folder / "curves") as curves:
+
+        def report(progress: Progress) -> None:
+            run.report(progress)
+            if not peers.rank():
+                curves.add(progress)
+
+        cluster = Cluster(ray) if ray else None
+        whole = replace(run, report=report, teacher=teacher, cluster=cluster)
+        if results := train_and_score(whole, examples, folds):
+            results.write(folder, folder / "predictions", dataset / "labels", scheme)
+            typer.echo(results.as_text())
 
 
 @commands.command()
@@ -76,8 +116,8 @@ def starter(
     """Rebuild the starter from public data. If it is interrupted, the same command goes on."""
     from biatrial.training.starter.build import build_starter
 
-    run = _run("tassnet", Budget(steps=steps), out, device, None, seed)
-    _announce(run, build_starter(data, run))
+    with _running("tassnet", Budget(steps=steps), out, device, seed) as run:
+        build_starter(data, run)
 
 
 def _budget(minutes: float, steps: int | None) -> Budget:
@@ -86,10 +126,12 @@ def _budget(minutes: float, steps: int | None) -> Budget:
     return Budget(steps=steps) if steps else Budget(seconds=minutes * 60)
 
 
-def _run(
-    recipe: str, budget: Budget, out: Path, device: str, parent: Path | None, seed: int
-) -> "Run":
+@contextmanager
+def _running(recipe: str, budget: Budget, out: Path, device: str, seed: int) -> Iterator["Run"]:
+    """A run that prints its progress, and at the end what it made."""
     from biatrial.segmentation.devices import choose_device
+    from biatrial.segmentation.model import read_description
+    from biatrial.training import peers
     from biatrial.training.recipe import load_recipe
     from biatrial.training.runs import Run
 
@@ -97,15 +139,13 @@ def _run(
 
     def report(progress: Progress) -> None:
         nonlocal due
-        if time.monotonic() > due:
+        if time.monotonic() > due and not peers.rank():
             due = time.monotonic() + _REPORT_SECONDS
             typer.echo(progress, err=True)
 
-    return Run(
-        load_recipe(recipe), budget, out.absolute(), choose_device(device), parent, seed, report
-    )
-
-
-def _announce(run: "Run", lineage: "Lineage") -> None:
-    steps = ", ".join(f"{count} steps for the {stage}" for stage, count in lineage.steps.items())
-    typer.echo(f"{run.out}: trained on {lineage.device}, {steps}.")
+    with peers.joined(choose_device(device)) as own:
+        yield Run(load_recipe(recipe), budget, out.absolute(), own, seed=seed, report=report)
+        if not peers.rank():
+            lineage = read_description(out).lineage
+            steps = ", ".join(f"{n} steps for the {stage}" for stage, n in lineage.steps.items())
+            typer.echo(f"{out}: trained on {lineage.device}, {steps}.")

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from biatrial.cli import drafting, learning, measuring, team
+from biatrial.cli import data, drafting, learning, measuring, team
 from biatrial.errors import BiatrialError
 
 app = typer.Typer(
@@ -14,7 +14,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (drafting.commands, learning.commands, measuring.commands, team.commands):
+for commands in (
+    drafting.commands,
+    learning.commands,
+    measuring.commands,
+    data.commands,
+    team.commands,
+):
     app.add_typer(commands)
 
 

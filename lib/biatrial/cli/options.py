@@ -17,6 +17,9 @@ LabelScheme = Annotated[
 ]
 ModelFolder = Annotated[Path | None, Option(help="A model folder, in place of the starter.")]
 NewModel = Annotated[Path, Option(help="The new model's folder.")]
+RayAddress = Annotated[
+    str | None, Option("--ray", help="The address of a Ray cluster to share the work with.")
+]
 Seed = Annotated[int, Option(min=0, max=2**32, help="The seed of all that is random.")]
 Studies = Annotated[str, Argument(help="The folder of scans, or a DICOMweb address.")]
 WorkspaceFolder = Annotated[Path | None, Option(help="The workspace, if not STUDIES/.biatrial.")]

@@ -1,6 +1,7 @@
 """Commands that run a server and look after its workspace. All work while the server runs."""
 
 import time
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -88,6 +89,24 @@ def purge(
     purged = _open(studies, workspace).purge(patient)
     typer.echo(f"Purged. Their scan files are yours to delete: {', '.join(purged.scans)}")
     typer.echo(f"Models that learned from them: {', '.join(map(str, purged.versions)) or 'none'}")
+
+
+@commands.command()
+def doctor(
+    studies: Annotated[Path | None, Argument(help="A folder of scans to check as well.")] = None,
+    workspace: WorkspaceFolder = None,
+    device: Device = "auto",
+) -> None:
+    """Check the install, the device and a folder of scans, and say what to do about each fault."""
+    from biatrial.loop.doctor import check_install, check_studies
+
+    failed = False
+    for finding in chain(
+        check_install(device), check_studies(studies, workspace) if studies else ()
+    ):
+        failed |= finding.is_fault
+        typer.echo(f"{'FAULT' if finding.is_fault else 'ok':<7}{finding.text}")
+    raise typer.Exit(2 if failed else 0)
 
 
 @users.command()

@@ -18,7 +18,8 @@ class Chance:
     def __init__(self, *seeds: int, device: torch.device | str = "cpu") -> None:
         self.device = torch.device(device)
         self.numbers = np.random.default_rng(seeds)
-        self._tensors = torch.Generator(device).manual_seed(int(self.numbers.integers(2**62)))
+        self.seed = int(self.numbers.integers(2**62))
+        self._tensors = torch.Generator(device).manual_seed(self.seed)
 
     def between(self, low: float, high: float) -> float:
         """A number, uniformly."""

@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Self
 import charset_normalizer
 
 from biatrial.errors import BiatrialError
+from biatrial.storage import write_bytes
+from biatrial.tables import as_csv
 from biatrial.volumes.files import stem_of
 
 if TYPE_CHECKING:
@@ -58,7 +60,7 @@ class Entry:
 
 def scan_key(name: str) -> str:
     """What a scan's ID and a row that means it have in common, however the row is typed."""
-    key = re.sub(r"[/\\]", "__", stem_of(name.strip())).casefold()
+    key = re.sub(r"[/\\]", "__", stem_of(name.strip().removeprefix("'"))).casefold()
     return key.lstrip("0") if key.isdecimal() else key  # spreadsheets drop leading zeros
 
 
@@ -88,6 +90,11 @@ def read_manifest(path: Path) -> dict[str, Entry]:
         if entries.setdefault(scan_key(row["id"]), entry) != entry:
             raise BiatrialError(f"{path.name}, line {line}: {row['id']} has two rows. Remove one.")
     return entries
+
+
+def write_manifest(path: Path, entries: Mapping[str, Entry]) -> None:
+    """Write a row for each scan."""
+    write_bytes(path, as_csv([{"id": name} | asdict(entry) for name, entry in entries.items()]))
 
 
 def entries_of(dataset: Path, names: Iterable[str]) -> dict[str, Entry]:

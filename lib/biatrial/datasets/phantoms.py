@@ -9,6 +9,7 @@ from biatrial.datasets.chance import Chance
 from biatrial.datasets.drawing import draw_chambers
 from biatrial.datasets.hearts import Heart
 from biatrial.datasets.lge import Protocol, simulate_lge
+from biatrial.datasets.manifest import MANIFEST, Entry, write_manifest
 from biatrial.datasets.posing import ATRIA_CENTRE, pose
 from biatrial.errors import ConflictError
 from biatrial.volumes.files import write_volume
@@ -47,7 +48,7 @@ def phantom(seed: int, site: Site = SITES[0]) -> tuple[Scan, LabelMap]:
 
 def write_phantoms(folder: Path, count: int, seed: int = 0) -> list[Path]:
     """Write a data set of phantoms, from each site in turn, and return the scans' paths."""
-    table = folder / "images" / "scans.csv"
+    table = folder / "images" / MANIFEST
     sites = {f"phantom-{n}": (n, SITES[n % len(SITES)]) for n in range(seed, seed + count)}
     paths = [folder / part / f"{name}.nii.gz" for name in sites for part in ("images", "labels")]
     for taken in filter(Path.exists, (*paths, table)):
@@ -58,6 +59,5 @@ def write_phantoms(folder: Path, count: int, seed: int = 0) -> list[Path]:
         scan, label = phantom(number, site)
         write_volume(scan.with_voxels(scan.voxels.astype(np.uint8)), scan_path)
         write_volume(label, label_path)
-    rows = [f"{name},{name},{site.name},\n" for name, (_, site) in sites.items()]
-    table.write_text("".join(["id,patient,site,split\n", *rows]))
+    write_manifest(table, {name: Entry(name, site.name) for name, (_, site) in sites.items()})
     return paths[::2]

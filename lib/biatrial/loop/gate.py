@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from biatrial.analysis.metrics import dice
-from biatrial.analysis.plausibility import draft_warning, is_repeat, shape_of
+from biatrial.analysis.plausibility import draft_warning
+from biatrial.datasets.repeats import Likeness
 from biatrial.errors import NoAtriaError
 from biatrial.loop.plan import Correction, Plan, SitePlan
 from biatrial.segmentation.model import Model
@@ -37,11 +38,10 @@ def judge(plan: Plan) -> Verdict:
         return Segmenter(Model.load(folder), device)
 
     any_held_out = any(site.held_out for site in plan.sites.values())
-    learned = [shape_of(_read(c.label)) for c in plan.training if any_held_out]
+    learned = [Likeness.of(None, _read(c.label)) for c in plan.training if any_held_out]
 
     def is_new(correction: Correction) -> bool:
-        shape = shape_of(_read(correction.label))
-        return not any(is_repeat(shape, other) for other in learned)
+        return not any(map(Likeness.of(None, _read(correction.label)).matches, learned))
 
     return Verdict(
         sites={

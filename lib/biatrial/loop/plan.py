@@ -25,7 +25,7 @@ class Correction(BaseModel):
     @property
     def example(self) -> Example:
         """The scan and the label, for reading."""
-        return Example(self.scan, self.label, Scheme.FOUR_CLASS)
+        return Example(self.scan, self.label, Scheme.FOUR_CLASS, self.patient)
 
 
 class SitePlan(BaseModel):

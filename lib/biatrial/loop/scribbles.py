@@ -14,7 +14,6 @@ from biatrial.errors import BiatrialError, LabelError
 from biatrial.loop.service import Loop
 from biatrial.segmentation.editing.canvas import Canvas
 from biatrial.segmentation.editing.clicks import click
-from biatrial.segmentation.editing.slices import refine
 from biatrial.volumes.morphology import Mask
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap
@@ -76,7 +75,9 @@ class Scribbles:
         drawn = history.drawn | changed & ~(history.overlaps & (label.voxels > 0))
 
         if marks is None:
-            result = _refined(label, drawn, history.draft)
+            result = self._loop.refine(
+                scan_id, _on_draft(label, drawn, history.draft), history.draft
+            )
         else:
             result = _clicked(label, drawn, selected, marks)
         voxels = result.placed_on(label.grid).voxels
@@ -101,11 +102,11 @@ class Scribbles:
         return _History(draft, draft, nowhere, nowhere)
 
 
-def _refined(label: LabelMap, drawn: Mask, draft: LabelMap) -> LabelMap:
-    """Always from the draft, so that the replies for the four structures fit together."""
+def _on_draft(label: LabelMap, drawn: Mask, draft: LabelMap) -> Canvas:
+    """The corrected slices among the draft's, so that the four structures' replies fit together."""
     canvas, draft = Canvas.of(label, drawn), draft.reoriented("LPS")
     start = np.where(canvas.drawn.any((0, 1)), canvas.label.voxels, draft.voxels)
-    return refine(replace(canvas, label=draft.with_voxels(start)), draft)
+    return replace(canvas, label=draft.with_voxels(start))
 
 
 def _clicked(

@@ -15,6 +15,8 @@ from biatrial.loop.settings import Settings
 from biatrial.loop.submissions import Receipt, Submissions
 from biatrial.loop.worker import Worker
 from biatrial.loop.worklist import Item, State, worklist
+from biatrial.segmentation.editing.canvas import Canvas
+from biatrial.training.refining import refine
 from biatrial.volumes.volume import LabelMap
 from biatrial.workspace.workspace import Workspace
 
@@ -120,6 +122,13 @@ class Loop:
         self._wake()
         return receipt
 
+    def refine(self, scan_id: str, canvas: Canvas, before: LabelMap) -> LabelMap:
+        """Carry a person's corrections through a scan, with its site's model."""
+        scans = self.workspace.scans
+        record = scans.consenting(scan_id)
+        with self.drafter.segmenter(record.site) as segmenter:
+            return refine(canvas, before, scans.read(record), segmenter, self.workspace.scratch)
+
     def train(self, minutes: float | None = None) -> Job:
         """Start fine-tuning on every usable correction, and return at once.
 
@@ -130,11 +139,17 @@ class Loop:
         job = Job(minutes or self.settings.minutes, str(self.drafter.device))
         return self.jobs.start(job, lambda: self._plan(job))
 
+    def check(self, item: Item) -> None:
+        """Notice a changed scan file, and take in an outside label."""
+        self.workspace.scans.hashed(item.scan.id)
+        if item.outside_label:
+            self.submissions.adopt(item.scan.id)
+
     def _plan(self, job: Job) -> Plan:
         self.workspace.scans.refresh()  # raises if scans.csv is broken, as it may lock a patient
         for item in self.items():
             if item.outside_label or item.revision or item.scan.split == Split.TEST:
-                self._check(item)
+                self.check(item)
         return draw_up(self.workspace, self.items(), job.minutes, job.device)
 
     def _wake(self) -> None:
@@ -148,7 +163,7 @@ class Loop:
             if (file := (item.scan.id, item.scan.stamp)) in self._unreadable:
                 continue
             try:
-                self._check(item)
+                self.check(item)
                 if not item.labelled:
                     self.drafter.draft_when_idle(item.scan.id)
             except ArchiveError:
@@ -158,9 +173,3 @@ class Loop:
                 self._unreadable.add(file)
             return True
         return False
-
-    def _check(self, item: Item) -> None:
-        """Notice a changed scan file, and take in an outside label."""
-        self.workspace.scans.hashed(item.scan.id)
-        if item.outside_label:
-            self.submissions.adopt(item.scan.id)

@@ -13,7 +13,7 @@ from biatrial.workspace.scans import ScanRecord
 from biatrial.workspace.workspace import Workspace
 
 # Scans from one scanner lie closer than this to one another.
-_UNFAMILIAR_DISTANCE = 0.25
+_UNFAMILIAR_DISTANCE = 0.15
 
 
 class State(StrEnum):
@@ -83,7 +83,7 @@ class Item:
                 notes.append(self.draft.warning)
             if self.unfamiliar:
                 notes.append(
-                    "Its noise and contrast are unlike any scan that the model has learned from."
+                    "Its resolution, noise or contrast is unlike any scan the model learned from."
                 )
         return notes
 

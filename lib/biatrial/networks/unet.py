@@ -1,19 +1,19 @@
 """TASSNet's network: a U-Net with a ResNeXt encoder and instance normalisation."""
 
-from typing import Annotated, Literal, Self, cast
+from typing import Annotated, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from biatrial.parsing import Strict
+from biatrial.networks.member import Member
 
 Step = Literal[1, 2]
 Width = Annotated[int, Field(ge=1, le=1024)]
 
 
-class UNetSpec(Strict):
+class UNetSpec(Member):
     """The shape of one network."""
 
     #: 2 convolves within each slice, 3 across slices too.
@@ -48,12 +48,9 @@ class InstanceNorm(nn.Module):
         self.bias = nn.Parameter(torch.zeros(width))
 
     def forward(self, features: Tensor) -> Tensor:
-        """Features of shape (batch, width, k, j, i), normalised."""
-        if len(features) == 1:  # the same sums, by a kernel that is fast in channels-last
-            return torch.batch_norm(
-                features, self.weight, self.bias, None, None, True, 0, 1e-5, True
-            )
-        return functional.instance_norm(features, weight=self.weight, bias=self.bias)
+        """Features of shape (1, width, k, j, i), normalised."""
+        # For one scan these are the same sums, by a kernel that is fast in channels-last.
+        return torch.batch_norm(features, self.weight, self.bias, None, None, True, 0, 1e-5, True)
 
 
 class ConvUnit(nn.Sequential):
@@ -80,8 +77,8 @@ class ConvUnit(nn.Sequential):
         # oneDNN's bfloat16 weight gradients are garbage where an axis is shorter than the kernel.
         if features.requires_grad and min(features.shape[2:]) < 3:
             with torch.autocast(features.device.type, enabled=False):
-                return cast(Tensor, super().forward(features.float()))
-        return cast(Tensor, super().forward(features))
+                return super().forward(features.float())
+        return super().forward(features)
 
 
 class ResNeXtBlock(nn.Module):
@@ -99,7 +96,7 @@ class ResNeXtBlock(nn.Module):
 
 
 class UNet(nn.Module):
-    """Maps images of shape (batch, 1, k, j, i), of any size, to a logit per class and voxel."""
+    """Maps an image of shape (1, 1, k, j, i), of any size, to a logit per class and voxel."""
 
     def __init__(self, spec: UNetSpec, classes: int) -> None:
         super().__init__()
@@ -128,7 +125,7 @@ class UNet(nn.Module):
                 weight.data = weight.data.contiguous(memory_format=torch.channels_last_3d)
 
     def forward(self, image: Tensor) -> Tensor:
-        """Logits of shape (batch, classes, k, j, i)."""
+        """Logits of shape (1, classes, k, j, i)."""
         features = self.stem(self._folded(image))
         skips = []
         for down in self.down:

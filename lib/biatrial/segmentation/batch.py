@@ -1,6 +1,6 @@
 """Segmenting files into a folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,7 +16,9 @@ from biatrial.volumes.files import (
     suffix_of,
     write_volume,
 )
+from biatrial.volumes.labels import read_label
 from biatrial.volumes.origin import Origin, origin_of
+from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.volume import LabelMap
 
 
@@ -57,22 +59,26 @@ def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool = False) -> 
     return outputs
 
 
-def segment_files(
-    segmenter: Segmenter, outputs: dict[Path, Path], with_seg: bool = False
-) -> Iterator[Path | BiatrialError]:
-    """Write each scan's label, and yield its path; or yield what was wrong and go on.
+def segment_file(
+    scan: Path, target: Path, model: Path | None, device: str, with_seg: bool
+) -> list[Path] | BiatrialError:
+    """Write a scan's label, and return the paths; or what was wrong, so that others can go on.
 
-    `with_seg` also writes a DICOM-SEG beside each label.
+    A draft that this model has already made of this scan is kept. `with_seg` also writes DICOM-SEG.
     """
-    for scan, target in outputs.items():
-        try:
-            label = segmenter.segment(read_scan(scan, str(scan)))
-            write_volume(label, target, like=scan, note=Origin.DRAFT.seal(label))
-            yield target
-            if with_seg:
-                yield _write_seg(label, scan, target.parent / stem_of(target.name))
-        except BiatrialError as error:
-            yield error
+    segmenter = load_segmenter(model, device)
+    try:
+        volume = read_scan(scan, str(scan))
+        made_from = f"{identity(model or STARTER)} {volume.digest()} {volume.grid}"
+        if origin_of(target, made_from) is Origin.DRAFT:
+            label = read_label(target, Scheme.FOUR_CLASS)
+        else:
+            label = segmenter.segment(volume)
+            write_volume(label, target, like=scan, note=Origin.DRAFT.seal(label, made_from))
+        stem = target.parent / stem_of(target.name)
+        return [target, _write_seg(label, scan, stem)] if with_seg else [target]
+    except BiatrialError as error:
+        return error
 
 
 def _scans_at(path: Path) -> list[Path]:

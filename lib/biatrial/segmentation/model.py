@@ -3,12 +3,15 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import safetensors.torch
-from pydantic import Field, PositiveInt, ValidationError
+from pydantic import Discriminator, Field, PositiveInt, Tag, ValidationError
+from torch import Tensor, nn
 
 from biatrial.errors import ConflictError, ModelError, describe_invalid
+from biatrial.networks.fusion import Fusion
+from biatrial.networks.sliced import SliceNet, SliceNetSpec
 from biatrial.networks.unet import UNet, UNetSpec
 from biatrial.parsing import Strict
 from biatrial.storage import atomic
@@ -19,18 +22,23 @@ DESCRIPTION_FILE = "model.json"
 
 Millimetres = Annotated[float, Field(ge=0.2, le=20)]
 NetworkName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]*$")]
+MemberSpec = Annotated[
+    Annotated[UNetSpec, Tag("unet")] | Annotated[SliceNetSpec, Tag("sliced")],
+    Discriminator(lambda spec: "sliced" if _has_encoder(spec) else "unet"),
+]
 
 
 class Architecture(Strict):
     """The two stages. Triples run left, posterior, superior."""
 
-    localiser: UNetSpec
-    localiser_spacing_mm: tuple[Millimetres, Millimetres, Millimetres]
-    members: dict[NetworkName, UNetSpec] = Field(min_length=1)
+    #: With none, the members see the whole scan.
+    localiser: UNetSpec | None = None
+    localiser_spacing_mm: tuple[Millimetres, Millimetres, Millimetres] = (2.5, 2.5, 5)
+    members: dict[NetworkName, MemberSpec] = Field(min_length=1, max_length=200)
     spacing_mm: tuple[Millimetres, Millimetres, Millimetres]
-    #: The least size, in voxels, of the region that the members label.
-    region: tuple[PositiveInt, PositiveInt, PositiveInt]
-    fusion: Literal["mean"] = "mean"
+    #: The least size, in voxels, of the region around the atria that the members label.
+    region: tuple[PositiveInt, PositiveInt, PositiveInt] = (256, 256, 44)
+    fusion: Literal["mean", "learned"] = "mean"
 
 
 class Lineage(Strict):
@@ -40,10 +48,15 @@ class Lineage(Strict):
     parent: str | None = None
     #: `Volume.digest` of each scan that this model or an ancestor learned from.
     scans: tuple[str, ...] = ()
+    #: Those of them that each stage only watched its loss on.
+    validation: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     #: The training steps taken at each stage.
     steps: dict[str, int] = Field(default_factory=dict)
     seed: int = 0
     device: str = "cpu"
+    #: The schedules that it was trained by, and the software that ran them.
+    recipe: dict[str, Any] = Field(default_factory=dict)
+    versions: dict[str, str] = Field(default_factory=dict)
 
 
 class Description(Strict):
@@ -62,15 +75,24 @@ class Model:
 
     architecture: Architecture
     lineage: Lineage
-    localiser: UNet
-    members: dict[str, UNet]
+    localiser: UNet | None
+    members: dict[str, UNet | SliceNet]
+    #: With none, the members' probabilities are averaged.
+    fusion: Fusion | None
 
     @classmethod
     def untrained(cls, architecture: Architecture, lineage: Lineage | None = None) -> Self:
         """A model with random weights."""
-        localiser = UNet(architecture.localiser, len(Atrium) + 1)
-        members = {n: UNet(spec, len(Structure) + 1) for n, spec in architecture.members.items()}
-        return cls(architecture, lineage or Lineage(), localiser, members)
+        coarse, classes = architecture.localiser, len(Structure) + 1
+        localiser = UNet(coarse, len(Atrium) + 1).eval() if coarse else None
+        members = {
+            name: (
+                UNet(spec, classes) if isinstance(spec, UNetSpec) else SliceNet(spec, classes)
+            ).eval()
+            for name, spec in architecture.members.items()
+        }
+        fusion = Fusion(len(members), classes) if architecture.fusion == "learned" else None
+        return cls(architecture, lineage or Lineage(), localiser, members, fusion)
 
     @classmethod
     def load(cls, folder: Path = STARTER) -> Self:
@@ -98,10 +120,11 @@ class Model:
         return model
 
     @property
-    def files(self) -> dict[str, UNet]:
+    def files(self) -> dict[str, nn.Module]:
         """Every network, by the name of its file."""
-        members = {f"member-{name}.safetensors": network for name, network in self.members.items()}
-        return {"localiser.safetensors": self.localiser} | members
+        members = {f"member-{name}": network for name, network in self.members.items()}
+        networks = {"localiser": self.localiser, **members, "fusion": self.fusion}
+        return {f"{name}.safetensors": network for name, network in networks.items() if network}
 
     def save(self, folder: Path) -> None:
         """Write a new model folder, whole or not at all. Weights are stored in half precision."""
@@ -110,7 +133,7 @@ class Model:
             staged.mkdir()
             files = {}
             for name, network in self.files.items():
-                weights = {k: v.half().contiguous().cpu() for k, v in network.state_dict().items()}
+                weights = {key: _stored(key, value) for key, value in network.state_dict().items()}
                 content = safetensors.torch.save(weights)
                 (staged / name).write_bytes(content)
                 files[name] = hashlib.sha256(content).hexdigest()
@@ -144,6 +167,16 @@ def require_vacant(folder: Path) -> None:
     """Refuse a place for a model where something would be overwritten."""
     if folder.is_file() or any(folder.glob("*")):
         raise ConflictError(f"{folder}: it already exists. Choose a new folder for the model.")
+
+
+def _has_encoder(spec: object) -> bool:
+    return isinstance(spec, SliceNetSpec) or (isinstance(spec, dict) and "encoder" in spec)
+
+
+def _stored(name: str, tensor: Tensor) -> Tensor:
+    """Batch normalisation's counts and variances can be too large for half precision."""
+    is_statistic = name.endswith(("num_batches_tracked", "running_var"))
+    return (tensor if is_statistic else tensor.half()).contiguous().cpu()
 
 
 def _damaged(path: Path, cause: str) -> ModelError:

@@ -1,15 +1,15 @@
 """The two-stage pipeline: find the atria, then label the region around them."""
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from biatrial.errors import NoAtriaError, VolumeFileError
-from biatrial.networks.unet import UNet
 from biatrial.segmentation import anatomy
 from biatrial.segmentation.devices import mixed_precision
 from biatrial.segmentation.intensity import standardised, windowed
@@ -22,6 +22,9 @@ from biatrial.volumes.volume import LabelMap, Scan
 # The least that can be atria: an adult's hold some 150 ml, and a scan may cut off much of that.
 _LEAST_ATRIA_ML = 15
 _LEAST_ATRIA_MM = 60
+_LEAST_AGREEMENT = 0.75
+# Unsure members leave too much as background, and most of all a thin wall.
+_BACKGROUND_ODDS = 0.6
 _MARGIN_MM = 12
 _SLAB_VOXELS = 2**22
 
@@ -42,7 +45,7 @@ class Draft:
 
     label: LabelMap
     region: Grid
-    #: Each member's probabilities on the region, shape (class, k, j, i).
+    #: Each member's probabilities on every other row and column of the region: (class, k, j, i).
     opinions: list[Tensor]
 
 
@@ -54,7 +57,7 @@ class Segmenter:
 
     def __init__(self, model: Model, device: torch.device) -> None:
         self.model = model
-        self._device = device
+        self.device = device
 
     def locate(self, scan: Scan) -> Location:
         """Stage one.
@@ -62,16 +65,10 @@ class Segmenter:
         Raises:
             NoAtriaError: if the scan does not show the atria.
         """
-        _require_true_spacing(scan)
-        architecture = self.model.architecture
-        grid = scan.grid.axial(architecture.localiser_spacing_mm)
-        image = network_input(scan, grid)
-        (probabilities,) = self._run([self.model.localiser], image)
-        found = probabilities.max(0).indices * image.any()  # in a blank, it sees only its edges
-        values = np.array([0, *CAVITIES], np.uint8)[found.numpy().T]
-        atria = anatomy.largest_pair(LabelMap(values, grid.affine, scan.name))
-        _require_atria(atria)
-        return Location(atria, region_around(atria, scan.grid, architecture))
+        if location := self._located(scan):
+            return location
+        draft = self.draft(scan)
+        return Location(draft.label, draft.region)
 
     def draft(self, scan: Scan) -> Draft:
         """Both stages: the four structures on the scan's own grid.
@@ -79,26 +76,70 @@ class Segmenter:
         Raises:
             NoAtriaError: if the scan does not show the atria.
         """
-        location = self.locate(scan)
-        region = location.region
-        opinions = self._run(self.model.members.values(), network_input(scan, region))
-        fused = sum(opinions[1:], opinions[0]) / len(opinions)
-        raw = LabelMap(_most_likely(fused).numpy().T, region.affine, scan.name)
-        label = anatomy.tidied(raw, resample(location.atria, region))
-        _require_atria(label)
-        return Draft(_on_scan_grid(label, fused, scan.grid), region, opinions)
+        location = self._located(scan)
+        region = (
+            location.region if location else scan.grid.axial(self.model.architecture.spacing_mm)
+        )
+        fused, opinions = self._fused(network_input(scan, region))
+        raw = LabelMap(most_likely(fused).numpy().T, region.affine, scan.name)
+        label = anatomy.tidied(raw, resample(location.atria, region) if location else raw)
+        # Where the localiser saw nothing, it takes all the members to overrule it.
+        overruling = self.model.localiser and not location
+        if not _has_atria(label) or (overruling and _agreement(opinions) < _LEAST_AGREEMENT):
+            raise _no_atria(scan)
+        return Draft(on_scan_grid(label, fused, scan.grid), region, opinions)
 
     def segment(self, scan: Scan) -> LabelMap:
         """The label of `draft`."""
         return self.draft(scan).label
 
-    def _run(self, networks: Collection[UNet], image: Tensor) -> list[Tensor]:
+    def probabilities(self, network: nn.Module, image: Tensor) -> Tensor:
+        """One network's, of shape (class, k, j, i)."""
         try:
             with contextlib.suppress(torch.OutOfMemoryError):
-                return [_probabilities(network, image, self._device) for network in networks]
-            return [_probabilities(network, image, torch.device("cpu")) for network in networks]
+                return _probabilities(network, image, self.device)
+            return _probabilities(network, image, torch.device("cpu"))
         finally:
+            network.cpu()
             torch.cuda.empty_cache()
+
+    def _located(self, scan: Scan) -> Location | None:
+        """None if the members should look at the whole scan: there is no localiser, or it finds
+        nothing in a scan that is small enough.
+        """
+        _require_true_spacing(scan)
+        architecture = self.model.architecture
+        if np.ptp(scan.voxels[::3, ::3]) == 0:  # in a blank, networks see only its edges
+            raise _no_atria(scan)
+        if self.model.localiser is None:
+            return None
+        grid = scan.grid.axial(architecture.localiser_spacing_mm)
+        found = self.probabilities(self.model.localiser, network_input(scan, grid)).max(0).indices
+        values = np.array([0, *CAVITIES], np.uint8)[found.numpy().T]
+        atria = anatomy.largest_pair(LabelMap(values, grid.affine, scan.name))
+        if _has_atria(atria):
+            return Location(atria, region_around(atria, scan.grid, architecture))
+        if exceeds_region(scan.grid, architecture):
+            raise _no_atria(scan)
+        return None
+
+    @torch.no_grad()
+    def _fused(self, image: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The members' probabilities together, and a sample of each one's."""
+        samples = []
+
+        def opinions() -> Iterator[Tensor]:
+            for network in self.model.members.values():
+                opinion = self.probabilities(network, image)
+                samples.append(opinion[..., ::2, ::2].clone())
+                yield opinion
+
+        if self.model.fusion:
+            return self.model.fusion(opinions()).softmax(0), samples
+        votes = [network.spec.votes for network in self.model.members.values()]
+        mean = reduce(Tensor.add_, map(Tensor.mul_, opinions(), votes)).div_(sum(votes))
+        mean[0] *= _BACKGROUND_ODDS
+        return mean, samples
 
 
 def network_input(scan: Scan, grid: Grid) -> Tensor:
@@ -107,7 +148,7 @@ def network_input(scan: Scan, grid: Grid) -> Tensor:
 
 
 @torch.no_grad()
-def _probabilities(network: UNet, image: Tensor, device: torch.device) -> Tensor:
+def _probabilities(network: nn.Module, image: Tensor, device: torch.device) -> Tensor:
     with mixed_precision(device):
         logits: Tensor = network.to(device)(image.to(device))[0]
     return logits.softmax(0, dtype=torch.float32).cpu()
@@ -120,11 +161,19 @@ def region_around(atria: LabelMap, scan: Grid, architecture: Architecture) -> Gr
     the scan, and grown where the atria would not fit.
     """
     whole = scan.axial(architecture.spacing_mm)
+    if architecture.localiser is None:
+        return whole
     size = np.minimum(architecture.region, whole.shape)
     start = np.round(whole.to_indices(atria.centre()) - (size - 1) / 2).clip(0, whole.shape - size)
     needed = whole.box_around(atria.grid.cropped(atria.box).corners, _MARGIN_MM)
     bounds = zip(start.astype(int), size, needed, strict=True)
     return whole.cropped(tuple(slice(min(a, s.start), max(a + n, s.stop)) for a, n, s in bounds))
+
+
+def exceeds_region(scan: Grid, architecture: Architecture) -> bool:
+    """Whether a scan's slices are larger than the region."""
+    in_plane = np.array(scan.axial(architecture.spacing_mm).shape[:2])
+    return bool((in_plane > architecture.region[:2]).any())
 
 
 def _require_true_spacing(scan: Scan) -> None:
@@ -136,15 +185,24 @@ def _require_true_spacing(scan: Scan) -> None:
         )
 
 
-def _require_atria(label: LabelMap) -> None:
-    if label.volume_ml(*CAVITIES) < _LEAST_ATRIA_ML:
-        raise NoAtriaError(
-            f"{label.name}: no atria were found. Check that it is a 3D LGE-MRI scan of the heart, "
-            "and that its header has the true orientation and spacing."
-        )
+def _has_atria(label: LabelMap) -> bool:
+    return label.volume_ml(*CAVITIES) >= _LEAST_ATRIA_ML
 
 
-def _most_likely(probabilities: Tensor) -> Tensor:
+def _agreement(opinions: list[Tensor]) -> float:
+    """The share of the members' LA cavities that is in all of them."""
+    cavities = torch.stack([opinion[CAVITIES[1]] > 0.5 for opinion in opinions])
+    return float(cavities.all(0).sum() * len(cavities) / cavities.sum().clamp(min=1))
+
+
+def _no_atria(scan: Scan) -> NoAtriaError:
+    return NoAtriaError(
+        f"{scan.name}: no atria were found. Check that it is a 3D LGE-MRI scan of the heart, and "
+        "that its header has the true orientation and spacing."
+    )
+
+
+def most_likely(probabilities: Tensor) -> Tensor:
     """Each voxel's class. The walls vote together, or the septum would lose to the cavities."""
     right, left = (probabilities[wall] for wall in WALLS)
     best, label = right + left, torch.where(right > left, *WALLS).byte()
@@ -154,7 +212,7 @@ def _most_likely(probabilities: Tensor) -> Tensor:
     return label
 
 
-def _on_scan_grid(label: LabelMap, probabilities: Tensor, scan: Grid) -> LabelMap:
+def on_scan_grid(label: LabelMap, probabilities: Tensor, scan: Grid) -> LabelMap:
     """Carry a tidied label to the scan's grid: by its probabilities, unless voxels coincide."""
     if label.reoriented(scan.axis_codes).grid.offset_in(scan) is not None:
         return resample(label, scan)
@@ -163,7 +221,7 @@ def _on_scan_grid(label: LabelMap, probabilities: Tensor, scan: Grid) -> LabelMa
     label, probabilities = label.cropped(near), probabilities[:, *near[::-1]]
     tidy = as_tensor(label)
     certain = torch.zeros_like(probabilities).scatter_(0, tidy.long(), 1)
-    probabilities = torch.where(_most_likely(probabilities) == tidy, probabilities, certain)
+    probabilities = torch.where(most_likely(probabilities) == tidy, probabilities, certain)
 
     voxels = np.zeros(scan.shape, np.uint8, order="F")
     i, j, k = scan.box_around(label.grid.corners)
@@ -172,5 +230,5 @@ def _on_scan_grid(label: LabelMap, probabilities: Tensor, scan: Grid) -> LabelMa
         slab = (i, j, slice(first, min(first + slices, k.stop)))
         moved = resample_tensor(probabilities, label.grid, scan.cropped(slab), "bilinear")
         moved[0] += 1e-6  # beyond the region every class is 0, and background must win
-        voxels[slab] = _most_likely(moved).numpy().T
+        voxels[slab] = most_likely(moved).numpy().T
     return LabelMap(voxels, scan.affine, label.name)

@@ -1,4 +1,4 @@
-"""Muon for the convolutions and AdamW for the rest.
+"""AdamW; or Muon for the 3D kernels and AdamW for the rest.
 
 Muon orthogonalises each layer's step. In a budget of minutes it fits better and generalises better
 than AdamW alone, for a few milliseconds a step.
@@ -7,28 +7,35 @@ than AdamW alone, for a few milliseconds a step.
 import torch
 from torch import Tensor, nn
 
+from biatrial.training.schedule import Schedule
+
 _MUON_MOMENTUM = 0.9
 
 
 class Optimiser:
     """Updates a module's weights from their gradients, undoing float16's loss scaling."""
 
-    def __init__(self, module: nn.Module, weight_decay: float, scaler: torch.GradScaler) -> None:
+    def __init__(self, module: nn.Module, schedule: Schedule, scaler: torch.GradScaler) -> None:
         self._module = module
         self._scaler = scaler
         # The first and last layers have too few inputs or outputs to orthogonalise.
-        named = dict(module.named_parameters())
+        named, is_muon = dict(module.named_parameters()), schedule.optimiser == "muon"
         inner = {n for n, w in named.items() if w.ndim == 5 and not ("head" in n or "stem.0" in n)}
-        self._matrices = {w: _as_matrix(w.data) for name, w in named.items() if name in inner}
-        rest = [weight for name, weight in named.items() if name not in inner]
-        muon = torch.optim.Muon(
-            self._matrices.values(),
-            weight_decay=weight_decay,
-            momentum=_MUON_MOMENTUM,
-            ns_steps=4,
-            adjust_lr_fn="match_rms_adamw",
-        )
-        self._parts = (muon, torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0, fused=True))
+        self._matrices = {w: _as_matrix(w.data) for n, w in named.items() if is_muon and n in inner}
+        rest = [weight for weight in named.values() if weight not in self._matrices]
+        decay = 0 if is_muon else schedule.weight_decay
+        self._parts: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(rest, betas=schedule.betas, weight_decay=decay, fused=True)
+        ]
+        if self._matrices:
+            muon = torch.optim.Muon(
+                self._matrices.values(),
+                weight_decay=schedule.weight_decay,
+                momentum=_MUON_MOMENTUM,
+                ns_steps=4,
+                adjust_lr_fn="match_rms_adamw",
+            )
+            self._parts.append(muon)
 
     def step(self, learning_rate: float) -> None:
         """Take one step and clear the gradients."""

@@ -1,8 +1,7 @@
 """Drawing augmented training patches from a case.
 
 Slices are moved within their plane and never mixed: they are four times as thick as a pixel is
-wide, and a wall interpolated between two of them is no longer where its label says. Nothing is
-mirrored, since that would put the RA on the LA's side.
+wide, and a wall interpolated between two of them is no longer where its label says.
 """
 
 import math
@@ -16,7 +15,7 @@ from torch.nn import functional
 from biatrial.datasets.chance import Chance, blurred, enlarged, remapped
 from biatrial.segmentation.intensity import standardised
 from biatrial.training.cases import Case
-from biatrial.training.recipe import Augmentation
+from biatrial.training.schedule import Augmentation
 from biatrial.training.targets import ANYTHING, BACKGROUND, bits
 from biatrial.volumes.grid import Shape, as_shape
 from biatrial.volumes.structures import WALLS
@@ -39,6 +38,8 @@ def draw_patch(
     zoom = chance.factor(most.zoom) * np.array([chance.factor(most.zoom**0.5) for _ in shape])
     reach = np.minimum(np.array(shape) / zoom, extent) / 2
     centre = case.focus[chance.numbers.integers(len(case.focus))].astype(float)
+    if most.anywhere and chance.happens(most.anywhere):
+        centre = chance.numbers.random(3) * extent
     centre += chance.numbers.uniform(-0.5, 0.5, 3) * reach
     centre = centre.clip(0.9 * reach, extent - 0.9 * reach)
 
@@ -56,7 +57,9 @@ def draw_patch(
     allowed.masked_fill_(allowed == 0, ANYTHING)
     if most.tissue:
         image = _other_patient(image, allowed, most.tissue, chance)
-    return standardised(_other_scanner(image, most.intensity, chance)), allowed
+    if most.intensity:
+        image = _other_scanner(image, most.intensity, chance)
+    return standardised(-image if most.invert and chance.happens(most.invert) else image), allowed
 
 
 def _positions(
@@ -74,6 +77,11 @@ def _positions(
     z, y, x = np.meshgrid(*knots, indexing="ij")
     most_turn = math.radians(most.rotation_degrees)
     turn = chance.between(-most_turn, most_turn)
+    if most.flip or most.turn:
+        odds = (most.flip, most.flip, most.turn, 1 - 2 * most.flip - most.turn)
+        across, down, diagonal, _ = chance.numbers.multinomial(1, odds)
+        x, y = -x if across else x, -y if down else y
+        turn += diagonal * math.radians(chance.pick((45, 135, 225, 315)))
     bend = chance.between(0, most.bend_mm)
     turned = {
         2: x * math.cos(turn) - y * math.sin(turn),

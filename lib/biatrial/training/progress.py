@@ -24,7 +24,9 @@ class Progress:
     #: How much of the training is done, from 0 to 1.
     done: float = 0
     seconds_left: float | None = None
+    step: int = 0
     loss: float | None = None
+    validation_loss: float | None = None
 
     def __str__(self) -> str:
         if self.seconds_left is None:

@@ -3,36 +3,27 @@
 import hashlib
 import shutil
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
 import torch
 
+from biatrial.cluster import Cluster
 from biatrial.datasets.folder import Example
-from biatrial.errors import BiatrialError, NoAtriaError
-from biatrial.networks.unet import UNet
-from biatrial.segmentation.model import Architecture, Lineage, Model, identity, require_vacant
-from biatrial.segmentation.pipeline import Segmenter, region_around
-from biatrial.storage import file_digest
-from biatrial.training.cases import Case
+from biatrial.errors import BiatrialError
+from biatrial.segmentation.model import Lineage, Model, identity, require_vacant
+from biatrial.segmentation.pipeline import Segmenter
+from biatrial.training import peers
+from biatrial.training.material import Lesson, Preparation
 from biatrial.training.progress import Budget, Progress, Reporter, silent
-from biatrial.training.recipe import Recipe, Schedule
-from biatrial.training.targets import by_atrium, targets_of
-from biatrial.training.trainer import Spent, Trainer
-from biatrial.volumes.volume import LabelMap, Scan
-
-
-@dataclass
-class Material:
-    """What each stage learns from."""
-
-    localiser: list[Case] = field(default_factory=list)
-    members: list[Case] = field(default_factory=list)
-    #: The digests of the real scans behind the cases.
-    scans: list[str] = field(default_factory=list)
+from biatrial.training.recipe import Recipe
+from biatrial.training.stages import stages_of
+from biatrial.training.trainer import Spent, Stage, Trainer
+from biatrial.version import VERSION
 
 
 @dataclass(frozen=True)
@@ -40,6 +31,7 @@ class Run:
     """One run's settings. After an interruption, the same run goes on from where it stopped."""
 
     recipe: Recipe
+    #: With no limit, each stage runs for the recipe's epochs.
     budget: Budget
     out: Path
     device: torch.device
@@ -47,21 +39,36 @@ class Run:
     parent: Path | None = None
     seed: int = 0
     report: Reporter = silent
+    #: A model to learn from where no person has labelled, in place of the parent.
+    teacher: Path | None = None
+    #: Where stages run side by side, if not here one after another.
+    cluster: Cluster | None = None
 
     def learn(self, examples: Sequence[Example]) -> Lineage:
-        """Train on labelled scans, and write the model.
+        """Train on scans, and write the model.
 
         Reading the scans counts against a budget of time, up to half of it.
         """
         began = time.monotonic()
-        files = [file_digest(p) for e in examples for p in (e.scan, e.label) if p.is_file()]
+        if not any(example.label for example in examples) and not (self.teacher and examples):
+            raise BiatrialError("Every labelled scan is locked for testing. Change scans.csv.")
         model = self.starting_model()
-        with self.work_folder(files, [example.scheme for example in examples]) as work:
-            material = self._prepare(model, examples, work)
-            seconds = max(self.budget.seconds - (time.monotonic() - began), self.budget.seconds / 2)
-            return replace(self, budget=replace(self.budget, seconds=seconds)).fit(
-                model, material, work
+        teacher = Model.load(self.teacher) if self.teacher else model if self.parent else None
+        with self.work_folder([example.fingerprint() for example in examples]) as work:
+            preparation = Preparation(
+                model.architecture,
+                work,
+                Segmenter(teacher, self.device) if teacher else None,
+                localise_crops=self.parent is None,
             )
+            with peers.first_alone():
+                lessons = preparation.lessons(examples, self.report)
+            reading = torch.tensor([time.monotonic() - began], device=self.device) / peers.count()
+            peers.add_up([reading])
+            seconds = max(self.budget.seconds - reading.item(), self.budget.seconds / 2)
+            inherited = teacher.lineage.scans if teacher else ()
+            run = replace(self, budget=replace(self.budget, seconds=seconds))
+            return run.fit(model, lessons, work, inherited)
 
     def starting_model(self) -> Model:
         """The parent, or the recipe's networks with this seed's random weights."""
@@ -69,9 +76,14 @@ class Run:
             return Model.load(self.parent)
         if self.recipe.architecture is None:
             raise BiatrialError("The recipe has no [architecture]. Add one, or start from a model.")
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(self.seed)
-            return Model.untrained(self.recipe.architecture)
+        torch.manual_seed(self.seed)
+        return Model.untrained(self.recipe.architecture)
+
+    def key(self, *inputs: object) -> str:
+        """A short hash of the settings that decide the result, and of some inputs."""
+        models = [folder and identity(folder) for folder in (self.parent, self.teacher)]
+        settings = repr((self.recipe, self.budget, models, self.seed, inputs))
+        return hashlib.sha256(settings.encode()).hexdigest()[:12]
 
     @contextmanager
     def work_folder(self, *inputs: object) -> Iterator[Path]:
@@ -80,92 +92,70 @@ class Run:
         What a run with other settings or `inputs` left there is dropped.
         """
         require_vacant(self.out)
-        parent = self.parent and identity(self.parent)
-        settings = repr((self.recipe, self.budget, parent, self.seed, inputs))
         holder = self.out.with_name(f".{self.out.name}.training")
-        work = holder / hashlib.sha256(settings.encode()).hexdigest()[:16]
-        if holder.exists() and not work.exists():
-            shutil.rmtree(holder)
-        work.mkdir(parents=True, exist_ok=True)
+        work = holder / self.key(*inputs)
+        with peers.first_alone():
+            if holder.exists() and not work.exists():
+                shutil.rmtree(holder)
+            work.mkdir(parents=True, exist_ok=True)
         try:
             yield work
         except BiatrialError:
-            shutil.rmtree(holder)
+            shutil.rmtree(holder, ignore_errors=True)
             raise
-        shutil.rmtree(holder)
+        peers.wait()
+        shutil.rmtree(holder, ignore_errors=True)
 
-    def fit(self, model: Model, material: Material, work: Path) -> Lineage:
-        """Train each stage that has cases, and write the model."""
-        stages: dict[str, tuple[Mapping[str, UNet], Schedule, list[Case]]] = {
-            "localiser": (
-                {"localiser": model.localiser},
-                self.recipe.localiser,
-                material.localiser,
-            ),
-            "members": (model.members, self.recipe.members, material.members),
-        }
-        shares = {name: schedule.share for name, (_, schedule, cases) in stages.items() if cases}
-        steps, done = {}, 0.0
-        for name, share in shares.items():
-            part = share / sum(shares.values())
-            steps[name] = self.train_stage(name, *stages[name], work, span=(done, part)).steps
-            done += part
+    def fit(
+        self, model: Model, lessons: Sequence[Lesson], work: Path, scans: Sequence[str]
+    ) -> Lineage:
+        """Train each stage, and write the model. It learns from `scans` too, indirectly."""
+        stages = stages_of(model, self.recipe, lessons, self.seed)
+        total = sum(stage.schedule.share for stage in stages)
+        ends = [sum(s.schedule.share for s in stages[:n]) / total for n in range(len(stages) + 1)]
+        jobs = list(zip(stages, pairwise(ends), strict=True))
+        if self.cluster:
+            # Workers leave finished checkpoints, which the loop below only has to take up.
+            apart = [job for job in jobs if job[0].name != "fusion"]
+            remote = replace(self, report=silent, cluster=None)
+            list(self.cluster.each(partial(remote.train_stage, work=work), apart, self.device))
+        steps = {stage.name: self.train_stage(stage, span, work).steps for stage, span in jobs}
+
+        def digests(cases: Sequence[object]) -> tuple[str, ...]:
+            return tuple(e.digest for e in lessons if e.digest and {e.region, e.whole} & set(cases))
+
         lineage = Lineage(
             parent=identity(self.parent) if self.parent else None,
-            scans=tuple(sorted({*model.lineage.scans, *material.scans})),
+            scans=tuple(
+                sorted({*model.lineage.scans, *scans, *(e.digest for e in lessons if e.digest)})
+            ),
+            validation={
+                stage.name: digests(stage.validation) for stage in stages if stage.validation
+            },
             steps=steps,
             seed=self.seed,
             device=self.device.type,
+            recipe=self.recipe.model_dump(mode="json", exclude={"architecture"}),
+            versions={"biatrial": VERSION, "torch": torch.__version__},
         )
-        replace(model, lineage=lineage).save(self.out)
+        if not peers.rank():
+            replace(model, lineage=lineage).save(self.out)
         return lineage
 
-    def train_stage(
-        self,
-        name: str,
-        networks: Mapping[str, UNet],
-        schedule: Schedule,
-        cases: Sequence[Case],
-        work: Path,
-        span: tuple[float, float],
-    ) -> Spent:
-        """Train networks for a span of the budget: where it starts and how long it is, out of 1."""
-        start, length = span
-        budget = self.budget * length
+    def train_stage(self, stage: Stage, span: tuple[float, float], work: Path) -> Spent:
+        """Train a stage for a span of the budget: where it starts and where it ends, out of 1."""
+        start, end = span
+        budget = self.budget * (end - start)
+        if self.budget == Budget() and stage.schedule.epochs:
+            budget = Budget(steps=stage.schedule.epochs * stage.schedule.steps_per_epoch)
 
         def report(spent: Spent) -> None:
-            done = start + length * spent.part_of(budget)
-            left = spent.seconds / (done - start) * (1 - done)
-            self.report(Progress(f"training the {name}", min(done, 1), max(left, 0), spent.loss))
+            done = start + (end - start) * spent.part_of(budget)
+            left = max(spent.seconds / (done - start) * (1 - done), 0)
+            losses = spent.loss, spent.validation_loss
+            self.report(
+                Progress(f"training the {stage.name}", min(done, 1), left, spent.steps, *losses)
+            )
 
-        trainer = Trainer(networks, schedule, self.device, self.seed)
-        return trainer.run(cases, budget, work / f"{name}.safetensors", report)
-
-    def _prepare(self, model: Model, examples: Sequence[Example], work: Path) -> Material:
-        architecture, material = model.architecture, Material()
-        for number, example in enumerate(examples):
-            self.report(Progress(f"reading scan {number + 1} of {len(examples)}"))
-            scan, label = example.read()
-            targets = targets_of(label, self._parent_draft(model, scan) if label.missing else None)
-            region = region_around(targets.certain_atria(), scan.grid, architecture)
-            material.scans.append(scan.digest())
-            material.members.append(Case.write(work / f"region-{number}", scan, targets, region))
-            # A crop would teach a trained localiser that atria are always in the middle.
-            if self.parent is None or _exceeds_region(scan, architecture):
-                grid = scan.grid.axial(architecture.localiser_spacing_mm)
-                whole = Case.write(work / f"whole-{number}", scan, by_atrium(targets), grid)
-                material.localiser.append(whole)
-        return material
-
-    def _parent_draft(self, model: Model, scan: Scan) -> LabelMap | None:
-        if self.parent is None:
-            return None
-        try:
-            return Segmenter(model, self.device).segment(scan)
-        except NoAtriaError:
-            return None
-
-
-def _exceeds_region(scan: Scan, architecture: Architecture) -> bool:
-    in_plane = np.array(scan.grid.axial(architecture.spacing_mm).shape[:2])
-    return bool((in_plane > architecture.region[:2]).any())
+        checkpoint = work / f"{stage.name}.safetensors"
+        return Trainer(stage, self.device, self.seed).run(budget, checkpoint, report)

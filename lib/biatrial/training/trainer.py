@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -16,18 +16,30 @@ from biatrial.errors import BiatrialError
 from biatrial.networks.unet import UNet
 from biatrial.segmentation.devices import mixed_precision, working_dtype
 from biatrial.storage import atomic
+from biatrial.training import peers
 from biatrial.training.cases import Case
 from biatrial.training.loss import allowed_set_loss
 from biatrial.training.optimiser import Optimiser
 from biatrial.training.patches import draw_patch, fitted
 from biatrial.training.progress import Budget
-from biatrial.training.recipe import Schedule
+from biatrial.training.schedule import UNCHANGED, Augmentation, Schedule
 
-_WARM_UP_STEPS = 30
-_DECAYING_PART = 0.7
 _CHECKPOINT_SECONDS = 20
+_CHECKPOINT_PAUSE_FACTOR = 30  # large networks are saved less often
+_VALIDATION_PATCHES = 24
 # Neighbouring voxels teach the same thing, so the loss reads every third one.
 _LOSS_STRIDE = 3
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Networks that learn side by side, on the same patches. Each has its own loss."""
+
+    name: str
+    networks: Mapping[str, nn.Module]
+    schedule: Schedule
+    cases: Sequence[Case]
+    validation: Sequence[Case] = ()
 
 
 @dataclass
@@ -38,85 +50,131 @@ class Spent:
     seconds: float = 0
     #: A running mean.
     loss: float = 0
+    validation_loss: float | None = None
+    best_loss: float = math.inf
+    epochs_since_best: int = 0
+    stopped_early: bool = False
 
     def part_of(self, budget: Budget) -> float:
         """From 0 to 1."""
-        return min(max(self.steps / budget.steps, self.seconds / budget.seconds), 1)
+        shares = (self.steps / budget.steps, self.seconds / budget.seconds, self.stopped_early)
+        return min(max(shares), 1)
 
 
 class Trainer:
-    """Trains networks side by side on the same patches. Each has its own loss."""
+    """Trains a stage in place. Its steps depend on the seed alone, however they are shared out."""
 
-    def __init__(
-        self, networks: Mapping[str, UNet], schedule: Schedule, device: torch.device, seed: int
-    ) -> None:
-        self._networks = dict(networks)
-        self._module = nn.ModuleDict(networks).to(device)
-        self._parent = [weight.detach().clone() for weight in self._module.parameters()]
+    def __init__(self, stage: Stage, device: torch.device, seed: int) -> None:
+        self._stage, self._schedule = stage, stage.schedule
+        self._module = nn.ModuleDict(stage.networks).to(device)
+        self._parent = self._copy() if stage.schedule.keep_parent else {}
+        self._best: dict[str, Tensor] = {}
         self._scaler = torch.GradScaler(device.type, enabled=working_dtype(device) == torch.float16)
-        self._optimiser = Optimiser(self._module, schedule.weight_decay, self._scaler)
-        self._schedule = schedule
+        self._optimiser = Optimiser(self._module, stage.schedule, self._scaler)
         self._device = device
         self._seed = seed
 
     def run(
-        self,
-        cases: Sequence[Case],
-        budget: Budget,
-        checkpoint: Path,
-        report: Callable[[Spent], None] = lambda spent: None,
+        self, budget: Budget, checkpoint: Path | None, report: Callable[[Spent], None]
     ) -> Spent:
-        """Train in place, going on from `checkpoint` if an interrupted run left one."""
-        spent = self._restore(checkpoint) if checkpoint.exists() else Spent()
-        saved = spent.seconds
-        began = time.monotonic() - spent.seconds
+        """Train, going on from `checkpoint` if an interrupted run left one."""
+        spent = self._restore(checkpoint) if checkpoint and checkpoint.exists() else Spent()
+        began, due = time.monotonic() - spent.seconds, spent.seconds + _CHECKPOINT_SECONDS
         while (part := spent.part_of(budget)) < 1:
-            rate = min((spent.steps + 1) / _WARM_UP_STEPS, (1 - part) / _DECAYING_PART, 1)
-            loss = self._backward(cases, Chance(self._seed, spent.steps, device=self._device))
+            loss = self._step(spent.steps, self._schedule.rate_at(spent.steps, part))
+            totals = torch.tensor([loss, time.monotonic() - began], device=self._device)
+            peers.add_up([totals])
+            loss, spent.seconds = totals[0].item(), totals[1].item() / peers.count()
             if not math.isfinite(loss):
                 raise BiatrialError("Training diverged. Lower the recipe's learning_rate.")
-            self._optimiser.step(rate * self._schedule.learning_rate)
             spent.steps += 1
             spent.loss += (loss - spent.loss) / min(spent.steps, 100)
-            spent.seconds = time.monotonic() - began
-            if spent.seconds - saved > _CHECKPOINT_SECONDS or spent.part_of(budget) == 1:
-                self._save(checkpoint, spent)
-                saved = spent.seconds
+            if spent.steps % self._schedule.steps_per_epoch == 0 or spent.part_of(budget) == 1:
+                self._validate(spent)
+            if (
+                checkpoint
+                and not peers.rank()
+                and (spent.seconds > due or spent.part_of(budget) == 1)
+            ):
+                took = self._save(checkpoint, spent)
+                due = spent.seconds + max(_CHECKPOINT_SECONDS, took * _CHECKPOINT_PAUSE_FACTOR)
             report(spent)
-        for weight, parent in zip(self._module.parameters(), self._parent, strict=True):
-            weight.data.lerp_(parent, self._schedule.keep_parent)
+        self._module.load_state_dict(self._best, strict=False)
+        for name, weight in self._module.named_parameters() if self._parent else ():
+            weight.data.lerp_(self._parent[name], self._schedule.keep_parent)
+        self._module.eval().cpu()
         return spent
 
-    def _backward(self, cases: Sequence[Case], chance: Chance) -> float:
-        drawn = [chance.pick(cases) for _ in range(self._schedule.batch)]
-        shape = fitted(chance.pick(self._schedule.patches), drawn[0])
-        patches = [draw_patch(case, shape, self._schedule.augmentation, chance) for case in drawn]
-        images, allowed = (torch.stack(part) for part in zip(*patches, strict=True))
-        total = 0.0
-        for network in self._networks.values():
-            # Neighbouring slices, too, teach a 2D network the same thing.
-            stride = 2 if network.spec.dimensions == 2 else 1
+    def _step(self, number: int, learning_rate: float) -> float:
+        """A batch is taken one patch at a time, which also bounds the memory."""
+        batch, total = max(self._schedule.batch, peers.count()), 0.0
+        self._module.train()
+        for place in range(peers.rank(), batch, peers.count()):
+            chance = Chance(self._seed, number, place, device=self._device)
+            case = chance.pick(self._stage.cases)
+            for loss in self._losses(case, self._schedule.augmentation, chance):
+                self._scaler.scale(loss / batch).backward()
+                total += loss.item() / batch / len(self._module)
+        peers.add_up([w.grad for w in self._module.parameters() if w.grad is not None])
+        self._optimiser.step(learning_rate)
+        return total
+
+    def _losses(self, case: Case, most: Augmentation, chance: Chance) -> Iterator[Tensor]:
+        shape = fitted(chance.pick(self._schedule.patches), case)
+        image, allowed = draw_patch(case, shape, most, chance)
+        torch.manual_seed(chance.seed)  # for dropout
+        for network in self._stage.networks.values():
+            # Neighbouring slices, too, teach TASSNet's 2D network the same thing.
+            stride = 2 if isinstance(network, UNet) and network.spec.dimensions == 2 else 1
             slices = slice(chance.pick(range(stride)), None, stride)
-            loss = self._loss(network, images[:, None, slices], allowed[:, slices], chance)
-            self._scaler.scale(loss).backward()
-            total += loss.item()
-        return total / len(self._networks)
+            with mixed_precision(self._device):
+                logits = network(image[None, None, slices])[0]
+            voxels = slice(chance.pick(range(_LOSS_STRIDE)), None, _LOSS_STRIDE)
+            yield allowed_set_loss(logits, allowed[slices], self._schedule.loss, voxels)
 
-    def _loss(self, network: UNet, images: Tensor, allowed: Tensor, chance: Chance) -> Tensor:
-        with mixed_precision(self._device):
-            logits = network(images)
-        voxels = slice(chance.pick(range(_LOSS_STRIDE)), None, _LOSS_STRIDE)
-        return allowed_set_loss(logits.flatten(2)[..., voxels], allowed.flatten(1)[..., voxels])
+    @torch.no_grad()
+    def _validate(self, spent: Spent) -> None:
+        """Score the same few patches, of patients that are not learned from."""
+        if not (cases := self._stage.validation):
+            return
+        self._module.eval()
+        losses = [
+            loss
+            for number in range(
+                min(_VALIDATION_PATCHES, self._schedule.steps_per_epoch, spent.steps)
+            )
+            for loss in self._losses(
+                cases[number % len(cases)], UNCHANGED, Chance(number, device=self._device)
+            )
+        ]
+        mean = torch.stack(losses).mean()[None] / peers.count()
+        peers.add_up([mean])
+        spent.validation_loss = mean.item()
+        if patience := self._schedule.patience:
+            spent.epochs_since_best += 1
+            if spent.validation_loss < spent.best_loss:
+                spent.best_loss, spent.epochs_since_best = spent.validation_loss, 0
+                self._best = self._copy()
+            spent.stopped_early = spent.epochs_since_best >= patience
 
-    def _save(self, checkpoint: Path, spent: Spent) -> None:
-        state = self._module.state_dict() | self._optimiser.state()
+    def _copy(self) -> dict[str, Tensor]:
+        return {name: tensor.clone() for name, tensor in self._module.state_dict().items()}
+
+    def _save(self, checkpoint: Path, spent: Spent) -> float:
+        """Returns the seconds that it took."""
+        began = time.monotonic()
+        best = {f"best/{name}": tensor for name, tensor in self._best.items()}
+        state = self._module.state_dict() | best | self._optimiser.state()
         tensors = {name: tensor.contiguous() for name, tensor in state.items()}
         with atomic(checkpoint) as staged:
             safetensors.torch.save_file(tensors, staged, {"spent": json.dumps(asdict(spent))})
+        return time.monotonic() - began
 
     def _restore(self, checkpoint: Path) -> Spent:
         state = safetensors.torch.load_file(checkpoint)
-        self._module.load_state_dict({name: state.pop(name) for name in self._module.state_dict()})
+        names = list(self._module.state_dict())
+        self._module.load_state_dict({name: state.pop(name) for name in names})
+        self._best = {name: state.pop(f"best/{name}") for name in names if f"best/{name}" in state}
         self._optimiser.restore(state)
         with safetensors.safe_open(checkpoint, "pt") as stored:
             return Spent(**json.loads(stored.metadata()["spent"]))

@@ -9,6 +9,7 @@ from biatrial.errors import VolumeFileError
 from biatrial.storage import atomic
 from biatrial.volumes.formats import meta, nifti, nrrd
 from biatrial.volumes.formats.stored import Stored
+from biatrial.volumes.grid import Grid, as_shape
 from biatrial.volumes.volume import Scan, Volume
 
 _READERS = {
@@ -71,21 +72,25 @@ def read_stored(path: Path, name: str, segmentation: bool = False) -> Stored:
     stored = read_unchecked(path, name, segmentation)
     if stored.layers.dtype.kind not in "biuf":
         raise VolumeFileError(f"{name}: its voxels are colours or complex. Export the magnitude.")
-    axes = stored.affine[:3, :3]
-    spacing = np.linalg.norm(axes, axis=0)
-    extent = (spacing * stored.layers.shape[:3]).max()
+    check_geometry(Grid(as_shape(stored.layers.shape[:3]), stored.affine), name)
+    return stored
+
+
+def check_geometry(grid: Grid, name: str) -> None:
+    """Refuse a grid that no scanner made. Converters write 1 mm where the spacing is lost."""
+    spacing = grid.spacing
+    extent = (spacing * grid.shape).max()
     if not (
-        np.isfinite(stored.affine).all()
+        np.isfinite(grid.affine).all()
         and _SPACING_MM[0] <= spacing.min() <= spacing.max() <= _SPACING_MM[1]
         and extent <= (_WIDEST_FIELD_OF_VIEW_MM if (spacing == 1).all() else _MAX_EXTENT_MM)
-        and abs(np.linalg.det(axes / spacing)) > 0.5
+        and abs(np.linalg.det(grid.affine[:3, :3] / spacing)) > 0.5
     ):
         raise VolumeFileError(
             f"{name}: its header's spacing of {' x '.join(f'{mm:.3g}' for mm in spacing)} mm "
             f"cannot be a chest scan's: it would be {extent:.0f} mm across. Correct the spacing "
             "and the axes, or give the true spacing to `biatrial import --spacing`."
         )
-    return stored
 
 
 def read_unchecked(path: Path, name: str, segmentation: bool = False) -> Stored:

@@ -70,7 +70,7 @@ def from_values(values: Volume, scheme: Scheme | None) -> LabelMap:
         return LabelMap(cavity, values.affine, values.name)
 
     highest = len((scheme or Scheme.FOUR_CLASS).classes)
-    if unknown := _values_in(values.voxels) - set(range(highest + 1)):
+    if unknown := values_in(values.voxels) - set(range(highest + 1)):
         raise LabelError(
             f"{values.name}: it holds the unknown values {_listed(unknown)}, and "
             f"{scheme or Scheme.FOUR_CLASS} labels hold 0 to {highest}. {_SCHEME_REMEDY}."
@@ -94,7 +94,7 @@ def _by_name(stored: Stored, segments: list[Segment], name: str) -> Imported:
     masks: dict[Structure, NDArray[np.bool_]] = {}
     for layer, values in enumerate(np.moveaxis(stored.layers, 3, 0)):
         names = {segment.value: segment.name for segment in segments if segment.layer == layer}
-        for value in _values_in(values) - {0}:
+        for value in values_in(values) - {0}:
             if value not in names:
                 raise LabelError(f"{name}: the value {value:g} has no name. Name or delete it.")
             title = names[int(value)]
@@ -114,7 +114,7 @@ def _by_name(stored: Stored, segments: list[Segment], name: str) -> Imported:
     return Imported(LabelMap(voxels, stored.affine, name), np.count_nonzero(shared))
 
 
-def _values_in(voxels: NDArray[np.generic]) -> set[float]:
+def values_in(voxels: NDArray[np.generic]) -> set[float]:
     """The distinct values; those that rounding has moved off a whole number are put back."""
     found = np.unique(voxels[bounding_box(voxels)]).astype(float)
     return set(np.where(abs(found - np.rint(found)) < 0.01, np.rint(found), found).tolist())

@@ -1,5 +1,6 @@
 """Whose work a label file is. A seal in its header says so, until one voxel is changed."""
 
+import hashlib
 from enum import StrEnum
 from pathlib import Path
 
@@ -16,17 +17,22 @@ class Origin(StrEnum):
     #: Another program wrote it, or it was edited outside biatrial.
     UNKNOWN = "unknown"
 
-    def seal(self, label: Volume) -> str:
+    def seal(self, label: Volume, made_from: str = "") -> str:
         """The text for a NIfTI header."""
-        return f"biatrial {self} {label.digest()[:32]}"
+        source = hashlib.sha256(made_from.encode()).hexdigest()
+        return f"biatrial {self} {label.digest()[:24]} {source[:24]}"
 
 
-def origin_of(path: Path) -> Origin:
-    """What a file's seal says, if it is unbroken."""
+def origin_of(path: Path, made_from: str | None = None) -> Origin:
+    """What a file's seal says, if it is unbroken and, where that is asked, made from the same."""
     try:
         stored = read_stored(path, path.name)
     except VolumeFileError:
         return Origin.UNKNOWN
-    label = Volume(stored.layers[..., 0], stored.affine)
-    claimed = (origin for origin in Origin if origin in stored.note)
-    return next((o for o in claimed if o.seal(label) == stored.note), Origin.UNKNOWN)
+    label, words = Volume(stored.layers[..., 0], stored.affine), 3 if made_from is None else 4
+    for origin in Origin:
+        if origin in stored.note:
+            seal = origin.seal(label, made_from or "")
+            if seal.split()[:words] == stored.note.split()[:words]:
+                return origin
+    return Origin.UNKNOWN

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -214,6 +215,7 @@ class Scans:
             known = {row[0] for row in self._database.run("SELECT path FROM scans")}
             for path in sorted(listing.keys() - known):
                 self._admit(path, listing)
+            names = Counter(scan_key(path.rpartition("/")[2]) for path in listing)
             for row in self._database.run("SELECT * FROM scans"):
                 record, found = ScanRecord(*row), listing.get(row["path"])
                 if record.stamp != (stamp := found.stamp if found else None):
@@ -222,12 +224,15 @@ class Scans:
                         stamp, record.id,
                     )  # fmt: skip
                 if found:
-                    self._describe(record, found.tags, manifest)
+                    # A row may leave out the subfolder, if no other scan has that file name.
+                    name = scan_key(record.path.rpartition("/")[2])
+                    by_name = manifest.get(name) if names[name] == 1 else None
+                    entry = manifest.get(scan_key(record.id)) or by_name or Entry()
+                    self._describe(record, entry, found.tags)
 
-    def _describe(self, record: ScanRecord, tags: Entry, manifest: dict[str, Entry]) -> None:
+    def _describe(self, record: ScanRecord, entry: Entry, tags: Entry) -> None:
         """The manifest comes first, then the DICOM tags, then the scan's name and subfolder."""
-        folder, _, name = record.path.rpartition("/")
-        entry = manifest.get(scan_key(record.id)) or manifest.get(scan_key(name), Entry())
+        folder = record.path.rpartition("/")[0]
         given = (
             entry.patient or tags.patient or record.id.casefold(),
             entry.site or tags.site or folder.split("/")[0] or DEFAULT_SITE,

@@ -10,6 +10,7 @@ from biatrial.errors import BiatrialError
 from biatrial.segmentation.editing.canvas import Canvas
 from biatrial.segmentation.editing.outlines import FAR_MM, Floats, outlines_of, plane_of
 from biatrial.volumes.grid import bounding_box
+from biatrial.volumes.morphology import Mask
 from biatrial.volumes.volume import LabelMap
 
 #: Two corrected slices up to this far apart share all that lies between them.
@@ -20,12 +21,15 @@ _SMOOTHING_MM = 1.5
 _INTERPOLATED_SHARE = 0.3
 
 
-def refine(canvas: Canvas, before: LabelMap) -> LabelMap:
+def carry(canvas: Canvas, before: LabelMap) -> tuple[LabelMap, Mask]:
     """Move the outlines of nearby slices as the person moved those of the slices they corrected.
 
     Args:
         canvas: the label now.
         before: as it was before those corrections.
+
+    Returns:
+        The new label, and the voxels that the corrections bear on.
     """
     label, spacing = canvas.label, canvas.label.grid.spacing
     earlier = before.placed_on(label.grid).voxels
@@ -33,6 +37,8 @@ def refine(canvas: Canvas, before: LabelMap) -> LabelMap:
         raise BiatrialError("There is no new correction to follow. Correct a slice or two first.")
     box = (*bounding_box(edited, 2 * FAR_MM / spacing)[:2], slice(None))
     now, then, proposal = label.voxels[box], earlier[box], label.voxels[box].copy()
+
+    reach = np.zeros_like(canvas.drawn)
 
     @lru_cache(2)
     def corrected(k: int) -> tuple[Floats, Floats]:
@@ -44,12 +50,12 @@ def refine(canvas: Canvas, before: LabelMap) -> LabelMap:
         if edited[..., list(weights)].any():
             move = _blend(weights, lambda n: corrected(n)[1])
             moved = outlines_of(now[..., k], spacing) + move
-            touched = abs(move).max((0, 1)) > 0.1
+            touched = reach[box][..., k] = abs(move).max((0, 1)) > 0.1
             if np.isclose(sum(weights.values()), 1):
                 between = _blend(weights, lambda n: corrected(n)[0])
                 moved += (between - moved) * _INTERPOLATED_SHARE
             np.copyto(proposal[..., k], plane_of(moved), where=touched)
-    return canvas.with_proposal(box, proposal)
+    return canvas.with_proposal(box, proposal), reach
 
 
 def interpolate(canvas: Canvas) -> LabelMap:

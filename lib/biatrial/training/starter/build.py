@@ -9,8 +9,9 @@ from biatrial.datasets.folder import Example, examples_in
 from biatrial.datasets.hearts import Heart
 from biatrial.segmentation.model import Lineage
 from biatrial.training.cases import Case
+from biatrial.training.material import Lesson
 from biatrial.training.progress import Progress
-from biatrial.training.runs import Material, Run
+from biatrial.training.runs import Run
 from biatrial.training.starter.material import Simulator
 from biatrial.training.starter.teacher import label_right_atria
 from biatrial.training.targets import BACKGROUND, bits, targets_of
@@ -75,7 +76,8 @@ def build_starter(data: Path, run: Run) -> Lineage:
         regions += [_real_case(work / "carma", scans[-1][0], carma_label, wall)] * (
             len(regions) // _REGIONS_PER_REAL_ONE
         )
-        return run.fit(model, Material(chests, regions, digests), work)
+        lessons = [*(Lesson(region=c) for c in regions), *(Lesson(whole=c) for c in chests)]
+        return run.fit(model, lessons, work, digests)
 
 
 def _real_case(folder: Path, scan: Scan, pools: LabelMap, left_wall: LabelMap) -> Case:

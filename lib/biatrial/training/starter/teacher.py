@@ -19,9 +19,10 @@ from biatrial.networks.unet import UNet, UNetSpec
 from biatrial.segmentation.anatomy import best_piece
 from biatrial.segmentation.pipeline import network_input
 from biatrial.training.cases import Case
-from biatrial.training.recipe import Schedule
 from biatrial.training.runs import Run
+from biatrial.training.schedule import Schedule
 from biatrial.training.targets import BACKGROUND, Targets, bits, by_atrium, targets_of
+from biatrial.training.trainer import Stage
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.morphology import distance_to, grown
 from biatrial.volumes.resample import positions, resample
@@ -46,13 +47,12 @@ def label_right_atria(
         for n in range(int(run.budget.steps) // _STEPS_PER_POSE + 1)
     ]
     real = [_partly_labelled(*pair, work / f"scan-{n}") for n, pair in enumerate(scans)]
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(run.seed)
-        network = UNet(_SPEC, classes=len(Atrium) + 1)
+    torch.manual_seed(run.seed)
+    network = UNet(_SPEC, classes=len(Atrium) + 1)
     cases = rendered + real * max(len(rendered) // len(real) // 2, 1)
     extra = replace(run, budget=run.budget * _SHARE)
-    extra.train_stage("teacher", {"teacher": network}, _SCHEDULE, cases, work, span=(0, 1))
-    return [_with_right_atrium(network.cpu(), *pair) for pair in scans]
+    extra.train_stage(Stage("teacher", {"teacher": network}, _SCHEDULE, cases), (0, 1), work)
+    return [_with_right_atrium(network, *pair) for pair in scans]
 
 
 def _rendered(heart: Heart, folder: Path, chance: Chance) -> Case:

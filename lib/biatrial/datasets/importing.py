@@ -1,0 +1,147 @@
+"""Turning any layout into a DATASET: four-class labels, true spacing and a `scans.csv`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from biatrial.datasets.layouts import WALL, Source, class_named
+from biatrial.datasets.manifest import MANIFEST, Entry, entries_of, write_manifest
+from biatrial.datasets.repeats import Likeness
+from biatrial.errors import BiatrialError, ConflictError, LabelError, VolumeFileError
+from biatrial.volumes.files import (
+    check_geometry,
+    image_files,
+    read_scan,
+    read_unchecked,
+    write_volume,
+)
+from biatrial.volumes.grid import Spacing
+from biatrial.volumes.labels import from_values, has_thick_wall, read_label, values_in
+from biatrial.volumes.morphology import Mask, with_wall
+from biatrial.volumes.schemes import Scheme
+from biatrial.volumes.structures import CAVITIES, WALLS, Structure
+from biatrial.volumes.volume import LabelMap, Volume
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What became of one scan."""
+
+    name: str
+    grid: str
+    structures: list[str]
+    #: An earlier scan that seems to be of the same patient, who then has one name in `scans.csv`.
+    repeats: str | None
+
+    def __str__(self) -> str:
+        repeats = f"; likely the patient of {self.repeats}" if self.repeats else ""
+        return f"{self.name}: {self.grid}; {', '.join(self.structures) or 'no label'}{repeats}"
+
+
+def import_sources(
+    sources: Sequence[Source], out: Path, spacing: Spacing | None, dry_run: bool
+) -> Iterator[Imported | BiatrialError]:
+    """Add scans to a data set, which may hold others already. A bad one does not stop the rest.
+
+    Args:
+        sources: the scans.
+        out: the data set.
+        spacing: the true one, in place of whatever the headers say.
+        dry_run: read and check everything, and write nothing.
+    """
+    present = image_files(out / "images") if (out / "images").is_dir() else {}
+    names = [*present, *(source.name for source in sources)]
+    for name in (name for name in names if names.count(name) > 1):
+        raise ConflictError(f"{out}: two scans would be called {name}. Choose another --out.")
+    entries, seen = entries_of(out, present), dict(_likenesses(out, present))
+
+    for source in sources:
+        try:
+            scan, label = _read(source, spacing)
+        except BiatrialError as error:
+            yield error
+            continue
+        likeness = Likeness.of(scan, label)
+        entries[source.name] = replace(
+            source.entry, patient=source.entry.patient or source.name.casefold()
+        )
+        twins = [name for name, other in seen.items() if likeness.matches(other)]
+        seen[source.name], entries = likeness, _as_one_patient(entries, [*twins, source.name])
+        if not dry_run:
+            write_volume(scan, out / f"images/{source.name}.nii.gz")
+            if label:
+                write_volume(label, out / f"labels/{source.name}.nii.gz")
+            write_manifest(out / "images" / MANIFEST, entries)
+        structures = [s.title for s in Structure if label and s not in label.missing]
+        yield Imported(source.name, str(scan.grid), structures, twins[0] if twins else None)
+
+
+def _likenesses(dataset: Path, scans: Mapping[str, Path]) -> Iterator[tuple[str, Likeness]]:
+    labels = image_files(dataset / "labels") if (dataset / "labels").is_dir() else {}
+    for name, path in scans.items():
+        label = read_label(labels[name], Scheme.FOUR_CLASS) if name in labels else None
+        yield name, Likeness.of(read_scan(path), label)
+
+
+def _as_one_patient(entries: dict[str, Entry], names: list[str]) -> dict[str, Entry]:
+    patients = {entries[name].patient for name in names}
+    first = entries[names[0]].patient
+    return {
+        n: replace(e, patient=first) if e.patient in patients else e for n, e in entries.items()
+    }
+
+
+def _read(source: Source, spacing: Spacing | None) -> tuple[Volume, LabelMap | None]:
+    def volume(path: Path) -> Volume:
+        stored = read_unchecked(path, str(path))
+        if stored.layers.shape[3] > 1:
+            raise VolumeFileError(f"{path}: it holds several volumes. Save each by itself.")
+        found = Volume(stored.layers[..., 0], stored.affine, str(path))
+        lost = source.spacings.get(found.grid.shape[2]) if (found.grid.spacing == 1).all() else None
+        if true := spacing or lost:
+            found = replace(found, affine=found.affine * (*(true / found.grid.spacing), 1))
+        check_geometry(found.grid, str(path))
+        return found
+
+    scan = volume(source.scan)
+    if source.label and not source.values:
+        label = from_values(volume(source.label), source.scheme)
+    elif source.label and source.values:
+        values = volume(source.label)
+        if unknown := values_in(values.voxels) - {0, *source.values}:
+            raise LabelError(f"{values.name}: {min(unknown):g} has no name. Give it a --value.")
+        masks = [
+            (name, values.with_voxels(np.rint(values.voxels) == v))
+            for v, name in source.values.items()
+        ]
+        label = _from_masks(masks, scan)
+    elif source.masks:
+        label = _from_masks([(name, volume(path)) for name, path in source.masks.items()], scan)
+    else:
+        return scan, None
+    if has_thick_wall(label):
+        raise LabelError(f"{label.name}: a wall is as thick as a cavity. Check each --value.")
+    return scan, label.placed_on(scan.grid)
+
+
+def _from_masks(masks: Sequence[tuple[str, Volume]], scan: Volume) -> LabelMap:
+    """Where masks overlap, a wall wins over a cavity, as everywhere."""
+    named: dict[str | None, Mask] = {}
+    for name, mask in masks:
+        if name.casefold() == "background":
+            continue
+        if (title := class_named(name)) is None:
+            raise LabelError(
+                f"{mask.name}: {name!r} is unknown. Call it background, {WALL}, or one of "
+                f"{', '.join(structure.title for structure in Structure)}."
+            )
+        placed = LabelMap((mask.voxels != 0).view(np.uint8), mask.affine, mask.name).placed_on(
+            scan.grid
+        )
+        named[title] = named.get(title, False) | (placed.voxels > 0)
+    label = LabelMap(np.zeros(scan.grid.shape, np.uint8, order="F"), scan.affine, masks[0][1].name)
+    for structure in (*CAVITIES, *WALLS):
+        np.copyto(label.voxels, np.uint8(structure), where=named.get(structure.title, False))
+    return with_wall(label, named[WALL]) if WALL in named else label

@@ -1,0 +1,135 @@
+"""The twelve-model ensemble's networks: 2D U-Nets with batch normalisation, on four encoders."""
+
+import itertools
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from biatrial.networks.member import Member
+
+_DROPOUT = 0.2
+_SLICES_AT_A_TIME = 4
+_VGG16_BLOCKS = ((1, 2), (2, 2), (4, 3), (8, 3), (8, 3))  # widths in units of the first, and depths
+
+
+class SliceNetSpec(Member):
+    """The shape of one network."""
+
+    encoder: Literal["plain", "resnet34", "efficientnet-b0", "vgg16"]
+    #: Features at the first level; the published networks have 64. EfficientNet's are fixed.
+    width: int = Field(64, ge=4, le=256, multiple_of=4)
+    dimensions: Literal[2] = 2
+
+
+class SliceNet(nn.Module):
+    """Maps images of shape (batch, 1, k, j, i) to a logit per class and voxel, slice by slice."""
+
+    def __init__(self, spec: SliceNetSpec, classes: int) -> None:
+        super().__init__()
+        self.spec = spec
+        self.encoder, widths = _encoder(spec)
+        self.up, self.merge = nn.ModuleList(), nn.ModuleList()
+        features = widths[-1]
+        # The image itself is the finest skip, where the encoder begins by halving it.
+        for level, skip in reversed(list(enumerate(widths[:-1]))):
+            width = spec.width * 2 ** min(level, 3) // (1 if spec.encoder == "plain" else 2)
+            up, merge = _decoder_level(spec, features, skip, width)
+            self.up.append(up)
+            self.merge.append(merge)
+            features = width
+        self.head = nn.Conv2d(features, classes, 1)
+
+    def forward(self, image: Tensor) -> Tensor:
+        """Logits of shape (batch, classes, k, j, i)."""
+        batch, _, slices, rows, columns = image.shape
+        planes = functional.pad(image, (0, -columns % 32, 0, -rows % 32)).flatten(0, 2)[:, None]
+        groups = [planes] if self.training else planes.split(_SLICES_AT_A_TIME)
+        logits = torch.cat([self._planes(group) for group in groups])[..., :rows, :columns]
+        return logits.unflatten(0, (batch, slices)).transpose(1, 2)
+
+    def _planes(self, planes: Tensor) -> Tensor:
+        *skips, features = self.encoder(planes)
+        if self.spec.encoder != "vgg16":
+            skips.insert(0, planes)
+        for up, merge, skip in zip(self.up, self.merge, reversed(skips), strict=True):
+            features = merge(torch.cat([up(features), skip.to(features.dtype)], 1))
+        return self.head(features)
+
+
+class Stages(nn.ModuleList):
+    """An encoder that returns the output of each of its stages."""
+
+    def forward(self, planes: Tensor) -> list[Tensor]:
+        """Finest first."""
+        return list(itertools.accumulate(self, lambda x, stage: stage(x), initial=planes))[1:]
+
+
+def _encoder(spec: SliceNetSpec) -> tuple[nn.Module, list[int]]:
+    """An encoder, and its features at full resolution and at each halving."""
+    from monai.networks.nets import efficientnet, resnet  # slow to import
+
+    widths = [spec.width * 2**level for level in range(4)]
+    match spec.encoder:
+        case "plain":
+            downs = [
+                _unit(nn.Conv2d(fine, coarse, 4, 2, 1, bias=False), nn.LeakyReLU(0.2))
+                for fine, coarse in itertools.pairwise([1, *widths])
+            ]
+            bottleneck = _unit(_convolution(widths[-1], widths[-1]), nn.LeakyReLU(0.2))
+            return Stages([*downs[:-1], nn.Sequential(downs[-1], bottleneck)]), [1, *widths]
+        case "resnet34":
+            net = resnet.ResNet(
+                "basic", [3, 4, 6, 3], widths, 2, 1, conv1_t_stride=2, feed_forward=False
+            )
+            stem, first = (
+                nn.Sequential(net.conv1, net.bn1, net.act),
+                nn.Sequential(net.maxpool, net.layer1),
+            )
+            return Stages([stem, first, net.layer2, net.layer3, net.layer4]), [
+                1,
+                spec.width,
+                *widths,
+            ]
+        case "efficientnet-b0":
+            features = efficientnet.EfficientNetBNFeatures(
+                "efficientnet-b0", pretrained=False, in_channels=1
+            )
+            del features._conv_head, features._bn1, features._fc  # the classifier's
+            return features, [1, 16, 24, 40, 112, 320]
+        case "vgg16":
+            stages, outputs = Stages(), [1]
+            for factor, depth in _VGG16_BLOCKS:
+                sizes = itertools.pairwise([outputs[-1], *[spec.width * factor] * depth])
+                units = [_unit(_convolution(*pair), nn.ReLU(), dropout=0) for pair in sizes]
+                stages.append(nn.Sequential(*[nn.MaxPool2d(2)] * bool(stages), *units))
+                outputs.append(spec.width * factor)
+            return stages, outputs[1:]
+
+
+def _decoder_level(
+    spec: SliceNetSpec, coarse: int, skip: int, width: int
+) -> tuple[nn.Module, nn.Module]:
+    """What enlarges the features, and what then merges them with the skip."""
+    match spec.encoder:
+        case "plain":
+            up = _unit(nn.ConvTranspose2d(coarse, width, 4, 2, 1, bias=False), nn.LeakyReLU(0.2))
+            return up, nn.Conv2d(width + skip, width, 1)
+        case "vgg16":
+            merge = _unit(_convolution(width + skip, width), nn.ReLU(), dropout=0)
+            return nn.ConvTranspose2d(coarse, width, 2, 2), merge
+        case _:
+            return nn.Upsample(scale_factor=2), _unit(_convolution(coarse + skip, width), nn.ReLU())
+
+
+def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+
+
+def _unit(
+    convolution: nn.Conv2d | nn.ConvTranspose2d, activation: nn.Module, dropout: float = _DROPOUT
+) -> nn.Module:
+    norm = nn.BatchNorm2d(convolution.out_channels)
+    return nn.Sequential(convolution, norm, nn.Dropout(dropout), activation)

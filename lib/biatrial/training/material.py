@@ -1,0 +1,68 @@
+"""Turning a data set's scans into what each stage learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from biatrial.datasets.folder import Example
+from biatrial.errors import NoAtriaError
+from biatrial.segmentation.model import Architecture
+from biatrial.segmentation.pipeline import Segmenter, exceeds_region, region_around
+from biatrial.training.cases import Case
+from biatrial.training.progress import Progress, Reporter
+from biatrial.training.targets import by_atrium, targets_of
+from biatrial.volumes.files import read_scan
+from biatrial.volumes.volume import LabelMap, Scan
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One scan, for the members, for the localiser or for both."""
+
+    region: Case | None = None
+    whole: Case | None = None
+    patient: str = ""
+    #: Of the voxels, if the scan is real.
+    digest: str | None = None
+    #: It has a teacher's label and no person's, so it is never validated on.
+    taught: bool = False
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How scans are made ready."""
+
+    architecture: Architecture
+    work: Path
+    #: It fills in the structures that a label leaves out, and labels scans that have no label.
+    teacher: Segmenter | None
+    #: A crop would teach a trained localiser that atria are always in the middle.
+    localise_crops: bool
+
+    def lessons(self, examples: Sequence[Example], report: Reporter) -> list[Lesson]:
+        """Read the scans one at a time. One with no label, in which the teacher finds no atria,
+        is passed over.
+        """
+        lessons = []
+        for number, example in enumerate(examples):
+            report(Progress(f"reading scan {number + 1} of {len(examples)}"))
+            scan, label = example.read() if example.label else (read_scan(example.scan), None)
+            draft = self._draft(scan) if label is None or label.missing else None
+            if not (known := label or draft):
+                continue
+            targets = targets_of(known, draft)
+            grid = region_around(targets.certain_atria(), scan.grid, self.architecture)
+            region, whole = Case.write(self.work / f"region-{number}", scan, targets, grid), None
+            if self.architecture.localiser and (
+                self.localise_crops or exceeds_region(scan.grid, self.architecture)
+            ):
+                grid = scan.grid.axial(self.architecture.localiser_spacing_mm)
+                whole = Case.write(self.work / f"whole-{number}", scan, by_atrium(targets), grid)
+            lessons.append(Lesson(region, whole, example.patient, scan.digest(), label is None))
+        return lessons
+
+    def _draft(self, scan: Scan) -> LabelMap | None:
+        try:
+            return self.teacher.segment(scan) if self.teacher else None
+        except NoAtriaError:
+            return None
