@@ -87,6 +87,12 @@ def has_landmarks(label: LabelMap, shift: tuple[int, int, int] = (0, 0, 0)) -> b
     return all(label.voxels[tuple(np.add(at, shift))] == value for value, at in LANDMARKS.items())
 
 
+def is_right(label: LabelMap) -> bool:
+    """Whether a label of the whole scan has the landmarks, and lies mostly in its README's box."""
+    inside = label.cropped(np.s_[235:416, 230:401, 8:35])
+    return has_landmarks(label) and bool((inside.counts[1:] > 0.8 * label.counts[1:]).all())
+
+
 def show(title: str, values: Iterable[float] | float, digits: int = 3) -> None:
     """Print one line of results."""
     text = " / ".join(f"{value:.{digits}f}" for value in np.atleast_1d(values))

@@ -10,6 +10,7 @@ import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.telemetry import TelemetryConfig
 
 from biatrial.errors import (
     ArchiveError,
@@ -30,6 +31,7 @@ from biatrial_app.viewer import dicomweb, editor, pages, team, tools
 
 LOOPBACK = "127.0.0.1"
 
+_NO_TELEMETRY = TelemetryConfig(tracing=False, metrics=False, logs=False, auto_configure=False)
 _STATUS = {
     ArchiveError: 424,
     BusyError: 429,
@@ -75,7 +77,9 @@ def start(studies: str, settings: Settings, host: str) -> FastAPI:
 
 def create_app(loop: Loop, public: bool) -> FastAPI:
     """All routes, behind the guard. A `public` server always asks for a login."""
-    app = FastAPI(title="biatrial", version=VERSION, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="biatrial", version=VERSION, docs_url=None, redoc_url=None, telemetry=_NO_TELEMETRY
+    )
     app.state.loop = loop
     app.state.logins = logins.Logins(loop.workspace.users, always=public)
     app.state.scribbles = Scribbles(loop)

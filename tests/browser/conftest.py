@@ -5,7 +5,7 @@ from benchmarks.browsers import LAPTOP, chromium, find_chromium
 from benchmarks.servers import Server
 from tests.browser.viewer import Viewer
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=45_000)
 
 
 @pytest.fixture(scope="package")
@@ -26,7 +26,7 @@ def server(studies, tmp_path):
 def visit(browser):
     """Opens a server's viewer. No test may leave a console error, or ask another origin."""
     context = browser.new_context(viewport=LAPTOP)
-    context.set_default_timeout(90_000)
+    context.set_default_timeout(45_000)
     viewers = []
 
     def visit(server):

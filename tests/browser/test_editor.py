@@ -59,6 +59,8 @@ def test_the_stored_label_differs_from_the_draft_in_just_the_painted_voxels(
 ):
     viewer = visit(orientations).open(name)
     draft = viewer.stored(name, "original")
+    viewer.page.wait_for_timeout(300)
+    assert abs(viewer.on_screen(draft.centre())[2]) < 20  # it opens on the atria, and stays there
     painted, erased, undone = somewhere(draft, 3), somewhere(draft, 1, 2), somewhere(draft, 4, 2)
     viewer.keys("1", "b", "]", "]")  # 4 mm across: the 3 x 3 pixels around the pointer
     viewer.drag(painted)
@@ -76,7 +78,7 @@ def test_the_stored_label_differs_from_the_draft_in_just_the_painted_voxels(
     assert np.count_nonzero(expected != draft.voxels) > 9
 
 
-def test_the_whole_job(visit, server):
+def test_the_whole_job(server, visit):
     viewer = visit(server)
     page = viewer.page
     page.goto(server.url)
@@ -129,7 +131,7 @@ def test_the_whole_job(visit, server):
     expect(page.get_by_label("Model 2")).to_contain_text("Scans it learned from (1)")
 
 
-def test_edits_survive_a_failed_submit_a_restart_and_a_closed_tab(visit, server):
+def test_edits_survive_a_failed_submit_a_restart_and_a_closed_tab(server, visit):
     viewer = visit(server).open("phantom-1")
     draft = viewer.stored("phantom-1", "original")
     places = [somewhere(draft, 3), somewhere(draft, 4)]
@@ -163,7 +165,7 @@ def test_edits_survive_a_failed_submit_a_restart_and_a_closed_tab(visit, server)
     assert same(viewer.submit("phantom-1", 3), first)
 
 
-def test_logging_in_searching_and_adding_scans(visit, server, tmp_path):
+def test_logging_in_searching_and_adding_scans(server, visit, tmp_path):
     command("users", "add", server.studies, "ann", "--password", "a long enough phrase")
     viewer = visit(server)
     page = viewer.page
@@ -175,7 +177,7 @@ def test_logging_in_searching_and_adding_scans(visit, server, tmp_path):
 
     links = page.locator("tbody a")
     page.get_by_label("Search").fill("site-b")
-    viewer.press("Scan")
+    page.get_by_role("button", name="Scan ▲").click()
     expect(links).to_have_text(["phantom-5", "phantom-3", "phantom-1"])
     page.wait_for_function("document.querySelector('tbody img').naturalWidth > 0")
 
@@ -190,7 +192,7 @@ def test_logging_in_searching_and_adding_scans(visit, server, tmp_path):
     viewer.sees("Ready.")
 
 
-def test_the_report_opens_turns_and_keeps_names_as_text(visit, server):
+def test_the_report_opens_turns_and_keeps_names_as_text(server, visit):
     name = "<img src=x onerror=alert(1)>"
     shutil.copy(scan_file(), server.studies / f"{name}.nii.gz")
     viewer = visit(server).open(name)

@@ -18,7 +18,9 @@ def viewer(visit, tmp_path):
     draft.voxels[at(ISLAND, 3)] = 4
     draft.voxels[at((0, -27, 0), 5) & (draft.voxels == 2)] = 0
     saved(draft, tmp_path / "drafts/ball.nii")
-    saved(Scan(np.float32(draft.voxels), GRID.affine), tmp_path / "studies/ball.nii")
+    saved(
+        Scan(np.float32(at(0, 26) | at((26, 0, 0), 8)), GRID.affine), tmp_path / "studies/ball.nii"
+    )
     options = ("--drafts", str(tmp_path / "drafts"))
     with Server(tmp_path / "studies", tmp_path / "log", options) as server:
         opened = visit(server).open("ball")

@@ -171,7 +171,14 @@ def test_early_stopping(tmp_path):
 def test_a_teacher_labels_the_scans_that_nobody_has(tmp_path):
     data = tmp_path / "data"
     saved(scan(1), data / "images/unlabelled.nii")
-    options = ("--steps", 130, "--teacher", STARTER)
+    options = (
+        "--recipe",
+        narrowed("tassnet", tmp_path / "r.toml"),
+        "--steps",
+        400,
+        "--teacher",
+        STARTER,
+    )
     assert command("train", data, "--out", tmp_path / "m", *options).status == 0
     student, teacher = (biatrial.segment(scan_file(), model) for model in (tmp_path / "m", None))
     assert dices(student, teacher)[2:].min() > 0.6

@@ -1,4 +1,4 @@
-"""Several processes, and several workers. Everything here stays on loopback."""
+"""Several processes, and several workers."""
 
 import os
 import subprocess

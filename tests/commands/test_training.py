@@ -50,6 +50,7 @@ def test_learning_the_left_atrium_alone_does_not_erase_the_rest(tmp_path):
 
 def test_an_interrupted_run_goes_on_to_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr("biatrial.training.trainer._CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("biatrial.training.trainer._CHECKPOINT_PAUSE_FACTOR", 0)
     examples, reports = examples_in(dataset(tmp_path / "data", [1])), []
 
     def learn(name, stop_at=np.inf):

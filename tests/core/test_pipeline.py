@@ -6,6 +6,7 @@ import torch
 from scipy import ndimage
 
 import biatrial
+from benchmarks.data import has_landmarks, is_right
 from biatrial.errors import NoAtriaError
 from biatrial.segmentation.batch import load_segmenter
 from biatrial.segmentation.model import Model
@@ -14,10 +15,8 @@ from biatrial.volumes.files import read_scan
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.morphology import distance_to
 from biatrial.volumes.resample import resample
-from biatrial.volumes.structures import Atrium, Structure
+from biatrial.volumes.structures import Atrium
 from tests.support import dices, same, scan, scan_file, tilted, truth
-
-LANDMARKS = {Structure.LA_CAVITY: (330, 355, 23), Structure.RA_CAVITY: (275, 295, 18)}
 
 
 def segment(volume):
@@ -105,9 +104,7 @@ def test_running_out_of_memory_on_the_device_does_not_fail_the_draft(draft):
 
 def test_the_whole_real_scan(whole):
     label = segment(whole)
-    inside = label.cropped(np.s_[235:416, 230:401, 8:35])
-    assert {value: label.voxels[at] for value, at in LANDMARKS.items()} == {s: s for s in LANDMARKS}
-    assert (inside.counts[1:] / label.counts[1:] > 0.8).all()
+    assert is_right(label)
     for variant in (
         whole.reoriented("RAS"),
         whole.reoriented("SLP"),
@@ -119,8 +116,7 @@ def test_the_whole_real_scan(whole):
 @pytest.mark.parametrize("shift", [(96, 0), (-96, 0), (0, 96), (-68, -68)])
 def test_the_heart_may_be_60_mm_off_centre(whole, shift):
     label = segment(whole.with_voxels(ndimage.shift(whole.voxels, (*shift, 0), order=0)))
-    for value, at in LANDMARKS.items():
-        assert label.voxels[tuple(np.add(at, (*shift, 0)))] == value
+    assert has_landmarks(label, (*shift, 0))
 
 
 @pytest.mark.parametrize("box", [np.s_[:200, :, :], np.s_[:, 430:, :]], ids=["arm", "back"])

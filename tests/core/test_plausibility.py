@@ -5,7 +5,7 @@ import pytest
 
 import biatrial
 from biatrial.analysis.plausibility import draft_warning, label_flag
-from biatrial.datasets.repeats import Likeness
+from biatrial.datasets.repeats import NEARLY_CERTAIN, Likeness
 from biatrial.volumes.files import image_files
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.schemes import Scheme
@@ -43,13 +43,16 @@ def test_a_label_with_its_slices_reversed_is_flagged():
     assert "reverse order" in label_flag(reversed_label, truth(0))
 
 
-def test_known_repeat_scans_are_recognised_and_strangers_are_not(experts):
+def test_known_repeat_scans_are_recognised_and_strangers_seldom(experts):
     shapes = {number: Likeness.of(None, label) for number, (label, _) in experts.items()}
+    mistaken = 0
     for number, shape in shapes.items():
         own = next((set(scans) for scans in PATIENTS.values() if number in scans), {number})
-        found = {other for other in shapes if shape.matches(shapes[other])}
-        assert found <= own
-        assert len(found) >= min(len(own), 2), number
+        likely = {other for other in shapes if shape.matches(shapes[other])}
+        assert len(likely & own) >= min(len(own), 2), number
+        assert {other for other in likely if shape.matches(shapes[other], NEARLY_CERTAIN)} <= own
+        mistaken += len(likely - own)
+    assert mistaken < 0.05 * len(shapes) ** 2
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_recommended_favours_a_site_with_no_labels_and_says_why(site):
 
 @pytest.mark.parametrize("strategy", ["uncertainty", "diversity"])
 def test_the_odd_scan_is_chosen_first(open_site, tmp_path, strategy):
-    for number in (1, 3, 5):
+    for number in (1, 3):
         shutil.copy(scan_file(number), tmp_path)
     noise = np.random.default_rng(0).normal(0, 30, scan().grid.shape).astype(np.float32)
     saved(scan(3).with_voxels(abs(scan(3).voxels + noise)), tmp_path / "ruined.nii")

@@ -8,7 +8,7 @@ import numpy as np
 
 from biatrial.datasets.layouts import WALL, Source, class_named
 from biatrial.datasets.manifest import MANIFEST, Entry, entries_of, write_manifest
-from biatrial.datasets.repeats import Likeness
+from biatrial.datasets.repeats import NEARLY_CERTAIN, Likeness
 from biatrial.errors import BiatrialError, ConflictError, LabelError, VolumeFileError
 from biatrial.volumes.files import (
     check_geometry,
@@ -67,7 +67,7 @@ def import_sources(
         entries[source.name] = replace(
             source.entry, patient=source.entry.patient or source.name.casefold()
         )
-        twins = [name for name, other in seen.items() if likeness.matches(other)]
+        twins = [name for name, other in seen.items() if likeness.matches(other, NEARLY_CERTAIN)]
         seen[source.name], entries = likeness, _as_one_patient(entries, [*twins, source.name])
         if not dry_run:
             write_volume(scan, out / f"images/{source.name}.nii.gz")

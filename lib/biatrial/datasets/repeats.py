@@ -13,7 +13,8 @@ from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap, Volume
 
 _SHAPE, _SPACING = (56, 48, 44), (2.5, 2.5, 2.5)
-_REPEAT_DICE = 0.87
+#: Most repeat scans reach the first; scans of two people hardly ever reach the second.
+LIKELY, NEARLY_CERTAIN = 0.82, 0.87
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +36,8 @@ class Likeness:
             scan.with_voxels(scan.voxels.astype(np.float32)).digest() if scan else None, shape
         )
 
-    def matches(self, other: "Likeness") -> bool:
-        """Whether the voxels are the same, or the LAs have very nearly one shape."""
+    def matches(self, other: "Likeness", least_dice: float = LIKELY) -> bool:
+        """Whether the voxels are the same, or the LAs have nearly one shape once moved to fit."""
         if self.digest and self.digest == other.digest:
             return True
-        return self.similarity(other) > _REPEAT_DICE
-
-    def similarity(self, other: "Likeness") -> float:
-        """The Dice of the two LAs, once they are moved to fit."""
-        return best_shift(self.shape[None], other.shape[None])[0]
+        return best_shift(self.shape[None], other.shape[None])[0] > least_dice

@@ -61,7 +61,10 @@ class Optimiser:
         whole = [part.state_dict() for part in self._parts]
         for name, tensor in state.items():
             _, number, index, key = name.split("/")
-            whole[int(number)]["state"].setdefault(int(index), {})[key] = tensor
+            weight = self._parts[int(number)].param_groups[0]["params"][int(index)]
+            # The fused step takes a weight and its momenta to be laid out alike in memory.
+            laid_out = torch.empty_like(weight).copy_(tensor) if tensor.ndim else tensor
+            whole[int(number)]["state"].setdefault(int(index), {})[key] = laid_out
         for part, stored in zip(self._parts, whole, strict=True):
             part.load_state_dict(stored)
 

@@ -22,17 +22,18 @@ from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap, Scan
 
 _MARGIN_MM = 8
-_BUDGET = Budget(steps=8, seconds=20)  # the time bounds a paper-size network
+_BUDGET = Budget(steps=6, seconds=20)  # the time bounds a paper-size network
 _SCHEDULE = Schedule(
     share=1,
-    learning_rate=8e-3,
+    learning_rate=1.2e-2,
     curve=Cycles(count=1, decay=1.5, lowest=1e-4),
     patches=((256, 256, 48),),
     augmentation=UNCHANGED,
 )
 # The outlines, moved as the person moved them, are a second opinion of this softness.
 _OUTLINE_BLUR_MM = 2.5
-_OUTLINE_DOUBT = 0.05
+# Where both are sure and disagree, the outlines win.
+_OUTLINE_DOUBT, _NETWORK_DOUBT = 0.02, 0.08
 
 
 def refine(
@@ -66,7 +67,9 @@ def refine(
         -1, 1, 1, 1
     )
     prior = blurred(outlines.float(), _OUTLINE_BLUR_MM / region.spacing[0]) + _OUTLINE_DOUBT
-    belief = (segmenter.probabilities(network, network_input(scan, region)) + 1e-3) * prior
+    belief = (
+        segmenter.probabilities(network, network_input(scan, region)) + _NETWORK_DOUBT
+    ) * prior
     found = LabelMap(most_likely(belief).numpy().T, region.affine)
     result = on_scan_grid(
         tidied(found, resample(moved, region)), belief / belief.sum(0), label.grid

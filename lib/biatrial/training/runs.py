@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ from biatrial.training.recipe import Recipe
 from biatrial.training.stages import stages_of
 from biatrial.training.trainer import Spent, Stage, Trainer
 from biatrial.version import VERSION
+
+_SEEDING = threading.Lock()  # folds on a cluster start in threads, which share torch's generator
 
 
 @dataclass(frozen=True)
@@ -76,8 +79,9 @@ class Run:
             return Model.load(self.parent)
         if self.recipe.architecture is None:
             raise BiatrialError("The recipe has no [architecture]. Add one, or start from a model.")
-        torch.manual_seed(self.seed)
-        return Model.untrained(self.recipe.architecture)
+        with _SEEDING:
+            torch.manual_seed(self.seed)
+            return Model.untrained(self.recipe.architecture)
 
     def key(self, *inputs: object) -> str:
         """A short hash of the settings that decide the result, and of some inputs."""

@@ -165,5 +165,6 @@ class Versions:
         Model.load(self.folder(number)).save(target)
 
     def _require(self, number: int) -> None:
-        if not 1 <= number <= (count := len(self.all())):
+        count = len(self.all())
+        if not 1 <= number <= count:
             raise NotFoundError(f"There is no model version {number}. Choose from 1 to {count}.")

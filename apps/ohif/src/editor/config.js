@@ -4,7 +4,7 @@ import { call, editorUrl } from '../common/api.js';
 import { fill, h } from '../common/dom.js';
 import { orientationPanel, toolsPanel } from './panels.js';
 import { Session } from './session.js';
-import { Viewport } from './viewport.js';
+import { middleSlice, Viewport } from './viewport.js';
 
 const BASE = '/ohif/';
 const STACK = '@ohif/extension-default.sopClassHandlerModule.stack';
@@ -27,8 +27,22 @@ const panel = (name, label) => {
   return { name, label, iconName: 'tab-segmentation', component };
 };
 
+// OHIF goes to a protocol's slice some time after it shows a scan, so that must be the one we open on.
+const initialImageOptions = {};
+const protocol = {
+  id: 'biatrial',
+  displaySetSelectors: { scan: { seriesMatchingRules: [] } },
+  stages: [
+    {
+      viewportStructure: { layoutType: 'grid', properties: { rows: 1, columns: 1 } },
+      viewports: [{ viewportOptions: { viewportId: 'default', toolGroupId: 'default', initialImageOptions }, displaySets: [{ id: 'scan' }] }],
+    },
+  ],
+};
+
 const extension = {
   id: 'biatrial',
+  getHangingProtocolModule: () => [{ name: protocol.id, protocol }],
   getPanelModule: () => [panel('tools', 'Correct'), panel('orientation', 'Orientation')],
 };
 
@@ -38,7 +52,7 @@ const mode = {
   displayName: 'biatrial',
   isValidMode: () => ({ valid: true }),
   extensions: { '@ohif/extension-default': '*', '@ohif/extension-cornerstone': '*' },
-  hangingProtocol: 'default',
+  hangingProtocol: protocol.id,
   sopClassHandlers: [STACK],
   modeCustomizations: { 'ohif.hotkeyBindings': { $set: [] } },
   routes: [
@@ -95,7 +109,8 @@ const config = {
 window.PUBLIC_URL = BASE;
 window.config = async () => {
   // OHIF takes its first study from the address.
-  const { id, study } = await opening.catch(() => new Promise(() => {}));
-  history.replaceState(null, '', `${editorUrl(id)}&StudyInstanceUIDs=${study}`);
+  const scan = await opening.catch(() => new Promise(() => {}));
+  history.replaceState(null, '', `${editorUrl(scan.id)}&StudyInstanceUIDs=${scan.study}`);
+  initialImageOptions.index = scan.shape[2] - 1 - middleSlice(scan); // it counts from the head
   return config;
 };

@@ -7,6 +7,8 @@ const NAVIGATION_TOOLS = { Pan: 'Pan', Contrast: 'WindowLevel' };
 
 const dot = (a, b) => a.reduce((sum, value, n) => sum + value * b[n], 0);
 
+export const middleSlice = scan => (scan.box[2][0] + scan.box[2][1]) >> 1;
+
 export class Viewport {
   #imageIds = [];
   #firstShown;
@@ -52,7 +54,7 @@ export class Viewport {
       if (stale) this.cornerstone.cache.removeImageLoadObject(imageId);
     }
 
-    const middle = (scan.box[2][0] + scan.box[2][1]) >> 1;
+    const middle = middleSlice(scan);
     if (!this.#view.getImageIds().includes(this.#imageIds[0])) {
       const shown = this.#nextShown();
       const index = displaySet.images.findIndex(image => image.InstanceNumber === middle + 1);

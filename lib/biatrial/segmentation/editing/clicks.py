@@ -14,10 +14,10 @@ from biatrial.volumes.volume import LabelMap
 #: A click changes nothing farther away than this, walls apart.
 REACH_MM = 22
 _WALL_REACH_MM = 4
-_PUSH = 1.0
-_EXTRA_MM = 1.0
-_WIDTH = 2.0
-_LEAST_WIDTH_MM = 8
+# Both grow with how far the points are from the surface.
+_PUSH_PER_DEPTH = 2.5
+_WIDTH_PER_DEPTH = 0.7
+_LEAST_WIDTH_MM = 4
 
 
 def click(
@@ -25,7 +25,7 @@ def click(
 ) -> LabelMap:
     """Push a structure's surface out past some points, or in past them.
 
-    People aim at the middle of an error, so the surface goes as far again beyond the points, and
+    People aim at the middle of an error, so the surface goes well beyond the points, and
     the farther it has to go, the more of it goes along.
 
     Args:
@@ -48,8 +48,8 @@ def click(
 
     away = distance_to(aimed, grid)
     depth = float(np.median(wrong_by[aimed]))
-    width = min(max(_WIDTH * depth + _LEAST_WIDTH_MM, 0), reach)
-    push = (depth * (1 + _PUSH) + _EXTRA_MM) * np.exp(-((away / width) ** 2)) * (away < reach)
+    width = _LEAST_WIDTH_MM + _WIDTH_PER_DEPTH * depth
+    push = _PUSH_PER_DEPTH * depth * np.exp(-((away / width) ** 2)) * (away < reach)
     pieces, _ = ndimage.label((wrong_by > 0) & (wrong_by < push) | aimed, np.ones((3, 3, 3)))
     changed = np.isin(pieces, pieces[aimed]) & ~canvas.drawn[box]
     after = np.where(changed, np.uint8(structure * inside), before)

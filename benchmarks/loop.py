@@ -1,0 +1,61 @@
+"""The whole loop on real scans: the real server, the stock client, five corrections, five minutes.
+
+python -m benchmarks.loop [--keep FOLDER]
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import typer
+from monailabel.client.client import MONAILabelClient
+
+from benchmarks import data
+from benchmarks.servers import Server
+from biatrial.volumes.files import stem_of, write_volume
+from biatrial.volumes.labels import read_label
+from biatrial.volumes.schemes import Scheme
+from biatrial.volumes.volume import LabelMap, Scan
+
+
+def main(
+    corrections: int = 5,
+    minutes: float = 5,
+    strategy: str = "recommended",
+    keep: Path | None = None,
+) -> None:
+    """Score what the server drafts before and after training. `keep` gets the model."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        studies = shutil.copytree(data.real("biatrial/pool/images"), folder / "studies")
+        experts = {stem_of(e.scan.name): e for e in data.examples("biatrial/pool")}
+        with Server(studies, folder / "log", stock_launcher=True) as server:
+            client = MONAILabelClient(server.url, temporary)
+
+            def draft(scan: Scan) -> LabelMap:
+                write_volume(scan, folder / "scan.nii")
+                path, _ = client.infer("biatrial", "lent", {}, file=str(folder / "scan.nii"))
+                return read_label(Path(path), Scheme.FOUR_CLASS)
+
+            def score(title: str) -> None:
+                data.show(
+                    f"{title}: wall, RA, LA",
+                    data.mean_dices(draft, data.pairs("biatrial/test"))[:3],
+                )
+                print(f"  the whole scan is right: {data.is_right(draft(data.whole_scan()))}")
+
+            score("before")
+            for _ in range(corrections):
+                name = client.next_sample(strategy, {})["id"]
+                client.infer("biatrial", name, {})
+                write_volume(experts[name].read()[1], folder / "label.nii.gz")
+                print(" ", name, *client.save_label(name, str(folder / "label.nii.gz"))["notes"])
+            client.train_start("biatrial", {"minutes": minutes})
+            print(" ", *server.finished_training()["details"])
+            score("after")
+        if keep:
+            shutil.copytree(studies / ".biatrial/models/2", keep)
+
+
+if __name__ == "__main__":
+    typer.run(main)
