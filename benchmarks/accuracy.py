@@ -121,13 +121,13 @@ def protocol(folder: Path, count: int = 5, minutes: float = 5) -> None:
 
 
 def other_sites(folder: Path) -> None:
-    """Three corrections and two minutes at each simulated site."""
+    """Three corrections and one minute at each simulated site."""
     for site in sites.SITES:
         examples = sites.written(drawn("biatrial/pool", 3, 0), site, folder / f"{site} scans")
         cases = [sites.as_at(site, *pair) for pair in data.pairs("biatrial/test")]
         before, after = (
             data.mean_dices(data.drafting(model), cases)[:3]
-            for model in (None, tuned(folder / site, examples, 2))
+            for model in (None, tuned(folder / site, examples, 1))
         )
         data.show(f"{site}: wall, RA, LA before, and after", [*before, *after])
 

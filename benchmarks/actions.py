@@ -126,7 +126,7 @@ def viewer(page: Page, server: Server) -> Timings:
         def act() -> None:
             action()
             done = "text => document.querySelector('#status')?.innerText.includes(text)"
-            page.wait_for_function(done, arg=status, timeout=120_000)
+            page.wait_for_function(done, arg=status, timeout=30_000)
 
         return timed(act, 1)
 
@@ -143,10 +143,10 @@ def viewer(page: Page, server: Server) -> Timings:
     )
     page.wait_for_timeout(3000)
     page.keyboard.type("4]]]]]")
-    yield "viewer: a stroke, followed and kept", until("Edits are kept", stroke(420))
+    yield "viewer: a stroke, followed and kept", until("Edits are kept", stroke(520))
     yield "viewer: refine", until("Edits are kept", key("f"))
-    page.keyboard.press("g")
-    yield "viewer: push", until("Edits are kept", stroke(860))
+    page.keyboard.type("3g")
+    yield "viewer: push", until("Edits are kept", stroke(720))
     yield "viewer: Submit, until saved", until("Saved as", key("Control+s"))
     yield "viewer: next, until editable", until("Ready.", key("n"))
     page.wait_for_timeout(3000)

@@ -51,6 +51,8 @@ def serve(studies: str, settings: Settings, host: str, port: int) -> None:
         raise BiatrialError(
             f"{host} port {port}: {error.strerror}. Choose another --port or --host."
         ) from error
+    # asyncio does this only for its own sockets. Without it, each reply waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     announce(host, port, secure=False)
     uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off")).run([listener])
 

@@ -1,6 +1,7 @@
 """`/infer/`: drafts, the localiser by itself, and the editing tools."""
 
 import json
+import shutil
 import uuid
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -60,6 +61,9 @@ MODELS = {
     }.items()
 }
 
+#: A label, or a file that already holds it in the format asked for.
+Result = LabelMap | Path
+
 router = APIRouter()
 
 
@@ -91,6 +95,7 @@ def infer(
         lent = session_scan(loop, session_id) if session_id and not lent else lent
         source = lent.path if lent else loop.workspace.scans.file(loop.workspace.scans.get(image))
         suffix = extension or (".nii.gz" if ".nii" in source.name.lower() else ".nrrd")
+        result: Result
         if model in (REFINE, CLICK):
             given = parse_params(ScribbleParams, params)
             grid = loop.workspace.scans.read(loop.workspace.scans.get(image)).grid
@@ -105,11 +110,14 @@ def infer(
         elif lent:
             result, facts = _draft_lent(loop, read_scan(lent.path, lent.name))
         else:
-            result, facts = _draft_stored(loop, image)
+            result, facts = _draft_stored(loop, image, suffix)
         if output == "json":
             return JSONResponse(facts)
         path = folder / f"{uuid.uuid4().hex}{suffix}"
-        write_volume(result, path, like=source)
+        if isinstance(result, Path):
+            shutil.copyfile(result, path)
+        else:
+            write_volume(result, path, like=source)
         return _reply(path, facts if output == "all" else None)
 
 
@@ -121,13 +129,14 @@ def _as_selected(label: LabelMap, selected: Structure | None) -> tuple[LabelMap,
     return mask, {"label_names": {selected.title: 1}}
 
 
-def _draft_stored(loop: Loop, scan_id: str) -> tuple[LabelMap, dict[str, Any]]:
+def _draft_stored(loop: Loop, scan_id: str, suffix: str) -> tuple[Result, dict[str, Any]]:
     draft = loop.drafter.hand_out(scan_id)
     item = loop.item(scan_id)
     notes = item.notes
     if item.revision and item.labelled:
         notes.append(f"This is a new draft. {item.revision.author} has already labelled the scan.")
-    return loop.drafter.label_of(draft), {
+    file = loop.workspace.drafts.file(draft)
+    return file if file.name.endswith(suffix) else loop.drafter.label_of(draft), {
         "label_names": LABEL_NAMES,
         "origin": draft.origin,
         "notes": notes,

@@ -13,9 +13,8 @@ from biatrial.analysis.measuring.report import report
 from biatrial.loop.measuring import study_of
 from biatrial.loop.service import Loop
 from biatrial.loop.worklist import Item
-from biatrial.volumes.labels import read_label
+from biatrial.volumes.labels import read_own_label
 from biatrial.volumes.runs import from_runs, to_runs
-from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap
 from biatrial.workspace.revisions import Revision
@@ -160,11 +159,11 @@ def _began_as(loop: Loop, item: Item, label: LabelMap) -> LabelMap:
     if not (item.revision and item.labelled):
         return label
     draft = loop.workspace.revisions.draft_file(item.revision)
-    return read_label(draft, Scheme.FOUR_CLASS) if draft else label.with_voxels(label.voxels * 0)
+    return read_own_label(draft) if draft else label.with_voxels(label.voxels * 0)
 
 
 def _revision_label(loop: Loop, revision: Revision) -> LabelMap:
-    return read_label(loop.workspace.revisions.file(revision), Scheme.FOUR_CLASS)
+    return read_own_label(loop.workspace.revisions.file(revision))
 
 
 def _text(runs: bytes) -> str:

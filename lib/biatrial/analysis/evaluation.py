@@ -10,6 +10,7 @@ import numpy as np
 from biatrial.analysis.metrics import Scores, compare
 from biatrial.errors import LabelError
 from biatrial.volumes.files import image_files, stem_of
+from biatrial.volumes.grid import bounding_box
 from biatrial.volumes.labels import has_thick_wall, read_label
 from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.structures import Structure
@@ -39,8 +40,9 @@ class Evaluation:
 def score(predicted: LabelMap, true: LabelMap, scheme: Scheme) -> dict[str, Scores]:
     """Compare two labels of one scan, merged into the classes of a scheme."""
     voxels = predicted.placed_on(true.grid).voxels
+    box = bounding_box(voxels | true.voxels)
     return {
-        name: compare(np.isin(voxels, merged), np.isin(true.voxels, merged), true.grid)
+        name: compare(np.isin(voxels[box], merged), np.isin(true.voxels[box], merged), true.grid)
         for name, merged in scheme.classes.items()
         if true.volume_ml(*merged)
     }

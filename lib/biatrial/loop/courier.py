@@ -5,8 +5,7 @@ import logging
 from biatrial.errors import BiatrialError
 from biatrial.loop.submissions import OUTSIDE_AUTHOR
 from biatrial.volumes.formats import dicom_seg
-from biatrial.volumes.labels import read_label
-from biatrial.volumes.schemes import Scheme
+from biatrial.volumes.labels import read_own_label
 from biatrial.workspace.archive import Archive
 from biatrial.workspace.revisions import Revision
 from biatrial.workspace.workspace import Workspace
@@ -39,7 +38,7 @@ class Courier:
 
     def _send(self, revision: Revision) -> None:
         scans, revisions = self._workspace.scans, self._workspace.revisions
-        label = read_label(revisions.file(revision), Scheme.FOUR_CLASS)
+        label = read_own_label(revisions.file(revision))
         identity = f"{revision.created} {revision.checksum}"
         series = scans.file(scans.get(revision.scan))
         self._archive.store(dicom_seg.encode(label, series, identity, corrected=True))

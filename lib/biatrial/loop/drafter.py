@@ -15,8 +15,7 @@ from biatrial.segmentation.doubt import appearance_of, doubt_of
 from biatrial.segmentation.model import Model
 from biatrial.segmentation.pipeline import Segmenter
 from biatrial.volumes.files import image_files
-from biatrial.volumes.labels import read_label
-from biatrial.volumes.schemes import Scheme
+from biatrial.volumes.labels import read_label, read_own_label
 from biatrial.volumes.volume import LabelMap, Scan
 from biatrial.workspace.drafts import DraftRecord
 from biatrial.workspace.scans import DEFAULT_SITE, ScanRecord
@@ -76,7 +75,7 @@ class Drafter:
 
     def label_of(self, draft: DraftRecord) -> LabelMap:
         """A stored draft's voxels."""
-        return read_label(self._workspace.drafts.file(_require_label(draft)), Scheme.FOUR_CLASS)
+        return read_own_label(self._workspace.drafts.file(_require_label(draft)))
 
     @contextmanager
     def segmenter(self, site: str = DEFAULT_SITE) -> Iterator[Segmenter]:

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from biatrial.datasets.manifest import Entry, Split
 from biatrial.loop.service import Loop
-from biatrial.volumes.labels import read_label
-from biatrial.volumes.schemes import Scheme
+from biatrial.volumes.labels import read_own_label
 from biatrial.volumes.volume import LabelMap, Scan
 
 
@@ -20,5 +19,5 @@ def corrected_scans(loop: Loop) -> Iterator[tuple[str, Entry, Scan, LabelMap]]:
             if item.revision and item.labelled and not item.revision.in_doubt:
                 scan = item.scan
                 split = Split.TEST if scan.patient in locked else Split(scan.split)
-                label = read_label(revisions.file(item.revision), Scheme.FOUR_CLASS)
+                label = read_own_label(revisions.file(item.revision))
                 yield scan.id, Entry(scan.patient, scan.site, split), scans.read(scan), label

@@ -16,8 +16,7 @@ from biatrial.loop.plan import Correction, Plan, SitePlan
 from biatrial.segmentation.model import Model
 from biatrial.segmentation.pipeline import Segmenter
 from biatrial.volumes.files import read_scan
-from biatrial.volumes.labels import read_label
-from biatrial.volumes.schemes import Scheme
+from biatrial.volumes.labels import read_own_label
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap, Scan
 from biatrial.workspace.versions import Evidence, SiteResult, Verdict
@@ -38,10 +37,10 @@ def judge(plan: Plan) -> Verdict:
         return Segmenter(Model.load(folder), device)
 
     any_held_out = any(site.held_out for site in plan.sites.values())
-    learned = [Likeness.of(None, _read(c.label)) for c in plan.training if any_held_out]
+    learned = [Likeness.of(None, read_own_label(c.label)) for c in plan.training if any_held_out]
 
     def is_new(correction: Correction) -> bool:
-        return not any(map(Likeness.of(None, _read(correction.label)).matches, learned))
+        return not any(map(Likeness.of(None, read_own_label(correction.label)).matches, learned))
 
     return Verdict(
         sites={
@@ -112,7 +111,7 @@ def _dice_where_edited(model: Segmenter, correction: Correction) -> Iterator[tup
     labelled = [structure for structure in Structure if structure not in label.missing]
     true, guess = (volume.reoriented("LPS").voxels for volume in (label, predicted))
     draft = (
-        _read(correction.draft).reoriented("LPS").voxels
+        read_own_label(correction.draft).reoriented("LPS").voxels
         if correction.draft
         else np.zeros_like(true)
     )
@@ -133,7 +132,3 @@ def _drafted(model: Segmenter, scan: Scan) -> LabelMap | None:
         return model.segment(scan)
     except NoAtriaError:
         return None
-
-
-def _read(path: Path) -> LabelMap:
-    return read_label(path, Scheme.FOUR_CLASS)

@@ -7,9 +7,8 @@ from biatrial.analysis.measuring.cohort import cohort_row
 from biatrial.analysis.measuring.enhancement import Thresholds
 from biatrial.analysis.measuring.measurement import Study
 from biatrial.loop.service import Loop
-from biatrial.volumes.labels import read_label
+from biatrial.volumes.labels import read_own_label
 from biatrial.volumes.origin import Origin
-from biatrial.volumes.schemes import Scheme
 
 
 def study_of(loop: Loop, scan_id: str, thresholds: Thresholds) -> Study:
@@ -18,7 +17,7 @@ def study_of(loop: Loop, scan_id: str, thresholds: Thresholds) -> Study:
     record = workspace.scans.consenting(scan_id)
     loop.submissions.adopt(scan_id)
     if (item := loop.item(scan_id)).revision and item.labelled:
-        label = read_label(workspace.revisions.file(item.revision), Scheme.FOUR_CLASS)
+        label = read_own_label(workspace.revisions.file(item.revision))
         origin = item.revision.origin
     else:
         label, origin = loop.drafter.label_of(loop.drafter.draft(scan_id)), Origin.DRAFT

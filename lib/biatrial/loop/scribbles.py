@@ -69,7 +69,7 @@ class Scribbles:
             raise LabelError(f"{label.name}: the label is empty. Run the model first.")
         if marks is not None:  # a scribble hides the label beneath it
             under = tuple(Canvas(label, history.drawn).voxels_at(np.concatenate(marks)).T)
-            hidden = label.voxels[under]
+            label, hidden = label.with_voxels(label.voxels.copy("K")), label.voxels[under]
             label.voxels[under] = np.where(hidden, hidden, history.expected.voxels[under])
         changed = label.voxels != history.expected.voxels
         drawn = history.drawn | changed & ~(history.overlaps & (label.voxels > 0))

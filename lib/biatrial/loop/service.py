@@ -16,7 +16,7 @@ from biatrial.loop.submissions import Receipt, Submissions
 from biatrial.loop.worker import Worker
 from biatrial.loop.worklist import Item, State, worklist
 from biatrial.segmentation.editing.canvas import Canvas
-from biatrial.training.refining import refine
+from biatrial.training.refining import refine, warm_up
 from biatrial.volumes.volume import LabelMap
 from biatrial.workspace.workspace import Workspace
 
@@ -172,4 +172,5 @@ class Loop:
                 logger.warning("%s", error)
                 self._unreadable.add(file)
             return True
+        warm_up()
         return False

@@ -112,14 +112,14 @@ class Submissions:
     ) -> Revision:
         workspace = self._workspace
         scan = workspace.scans.consenting(scan_id)
-        label = label.placed_on(workspace.scans.read(scan).grid)
+        draft = workspace.drafts.last_handed(scan) or self._drafter.draft(scan_id)
+        drafted = None if draft.failure else self._drafter.label_of(draft)
+        label = label.placed_on((drafted or workspace.scans.read(scan)).grid)
         if not label.counts.any():
             raise LabelError(
                 f"{label.name}: the label is empty. Draw the atria, or set the scan aside."
             )
 
-        draft = workspace.drafts.last_handed(scan) or self._drafter.draft(scan_id)
-        drafted = None if draft.failure else self._drafter.label_of(draft)
         review = replace(_compared(label, drafted), draft_origin=draft.origin if drafted else None)
         earlier = workspace.revisions.of(scan_id)[-1:]
         corrected = any(not r.accepted and r.scan_digest == scan.digest for r in earlier)

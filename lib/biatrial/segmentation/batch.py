@@ -16,9 +16,8 @@ from biatrial.volumes.files import (
     suffix_of,
     write_volume,
 )
-from biatrial.volumes.labels import read_label
+from biatrial.volumes.labels import read_own_label
 from biatrial.volumes.origin import Origin, origin_of
-from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.volume import LabelMap
 
 
@@ -71,7 +70,7 @@ def segment_file(
         volume = read_scan(scan, str(scan))
         made_from = f"{identity(model or STARTER)} {volume.digest()} {volume.grid}"
         if origin_of(target, made_from) is Origin.DRAFT:
-            label = read_label(target, Scheme.FOUR_CLASS)
+            label = read_own_label(target)
         else:
             label = segmenter.segment(volume)
             write_volume(label, target, like=scan, note=Origin.DRAFT.seal(label, made_from))

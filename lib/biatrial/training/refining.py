@@ -2,13 +2,13 @@
 
 import copy
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from biatrial.datasets.chance import blurred
-from biatrial.segmentation.anatomy import tidied
 from biatrial.segmentation.editing.canvas import Canvas
 from biatrial.segmentation.editing.slices import carry
 from biatrial.segmentation.pipeline import Segmenter, most_likely, network_input, on_scan_grid
@@ -17,11 +17,14 @@ from biatrial.training.progress import Budget
 from biatrial.training.schedule import UNCHANGED, Cycles, Schedule
 from biatrial.training.targets import ANYTHING, targets_of
 from biatrial.training.trainer import Stage, Trainer
+from biatrial.volumes.grid import bounding_box
 from biatrial.volumes.resample import as_tensor, resample
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap, Scan
 
-_MARGIN_MM = 8
+_MARGIN_MM = 6
+_CONTEXT_MM = 12
+_LEAST_VOXELS = 4
 _BUDGET = Budget(steps=6, seconds=20)  # the time bounds a paper-size network
 _SCHEDULE = Schedule(
     share=1,
@@ -34,6 +37,12 @@ _SCHEDULE = Schedule(
 _OUTLINE_BLUR_MM = 2.5
 # Where both are sure and disagree, the outlines win.
 _OUTLINE_DOUBT, _NETWORK_DOUBT = 0.02, 0.08
+
+
+@cache
+def warm_up() -> None:
+    """Spare the first person to refine the second that torch takes to load its optimisers."""
+    torch.optim.SGD([torch.zeros(1)])
 
 
 def refine(
@@ -51,7 +60,14 @@ def refine(
     moved, reach = carry(canvas, before)
     label, model = canvas.label, segmenter.model
     whole = scan.grid.axial(model.architecture.spacing_mm)
-    region = whole.cropped(whole.box_around(moved.cropped(moved.box).grid.corners, _MARGIN_MM))
+    near = whole.box_around(label.grid.cropped(bounding_box(reach)).corners, _CONTEXT_MM)
+    atria = whole.box_around(moved.cropped(moved.box).grid.corners, _MARGIN_MM)
+    bounds = zip(near, atria, strict=True)
+    region = whole.cropped(
+        tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in bounds)
+    )
+    if min(region.shape) < _LEAST_VOXELS:
+        return moved
     targets = targets_of(label)
     targets.voxels[:, :, ~canvas.drawn.any((0, 1))] = ANYTHING
 
@@ -71,7 +87,6 @@ def refine(
         segmenter.probabilities(network, network_input(scan, region)) + _NETWORK_DOUBT
     ) * prior
     found = LabelMap(most_likely(belief).numpy().T, region.affine)
-    result = on_scan_grid(
-        tidied(found, resample(moved, region)), belief / belief.sum(0), label.grid
-    )
-    return canvas.with_proposal(np.s_[:, :, :], np.where(reach, result.voxels, label.voxels))
+    result = on_scan_grid(found, belief / belief.sum(0), label.grid)
+    box = bounding_box(reach)
+    return canvas.with_proposal(box, np.where(reach[box], result.voxels[box], label.voxels[box]))

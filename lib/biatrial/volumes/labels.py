@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from biatrial.errors import LabelError
-from biatrial.volumes.files import read_stored
+from biatrial.volumes.files import read_stored, read_unchecked
 from biatrial.volumes.formats.stored import Segment, Stored
 from biatrial.volumes.grid import bounding_box
 from biatrial.volumes.morphology import is_thick, with_wall
@@ -36,6 +36,12 @@ class Imported:
 def read_label(path: Path, scheme: Scheme | None = None) -> LabelMap:
     """Read a label file. See `import_label`."""
     return import_label(path, path.name, scheme).label
+
+
+def read_own_label(path: Path) -> LabelMap:
+    """Read a label that biatrial wrote, which needs no checking."""
+    stored = read_unchecked(path, path.name)
+    return LabelMap(stored.layers[..., 0], stored.affine, path.name)
 
 
 def import_label(
@@ -75,7 +81,8 @@ def from_values(values: Volume, scheme: Scheme | None) -> LabelMap:
             f"{values.name}: it holds the unknown values {_listed(unknown)}, and "
             f"{scheme or Scheme.FOUR_CLASS} labels hold 0 to {highest}. {_SCHEME_REMEDY}."
         )
-    label = LabelMap(np.rint(values.voxels).astype(np.uint8, order="F"), values.affine, values.name)
+    whole = np.rint(values.voxels) if values.voxels.dtype.kind == "f" else values.voxels
+    label = LabelMap(whole.astype(np.uint8, order="F", copy=False), values.affine, values.name)
     if scheme is Scheme.THREE_CLASS:
         cavities = np.array([0, 0, *CAVITIES], np.uint8)[label.voxels]
         return with_wall(label.with_voxels(cavities), label.voxels == 1)
@@ -92,7 +99,10 @@ def has_thick_wall(label: LabelMap) -> bool:
 
 def _by_name(stored: Stored, segments: list[Segment], name: str) -> Imported:
     masks: dict[Structure, NDArray[np.bool_]] = {}
-    for layer, values in enumerate(np.moveaxis(stored.layers, 3, 0)):
+    box = bounding_box(
+        stored.layers[..., 0] if stored.layers.shape[3] == 1 else stored.layers.any(3)
+    )
+    for layer, values in enumerate(np.moveaxis(stored.layers[box], 3, 0)):
         names = {segment.value: segment.name for segment in segments if segment.layer == layer}
         for value in values_in(values) - {0}:
             if value not in names:
@@ -106,11 +116,11 @@ def _by_name(stored: Stored, segments: list[Segment], name: str) -> Imported:
                     f"it to one of {', '.join(structure.title for structure in Structure)}."
                 )
     voxels = np.zeros(stored.layers.shape[:3], np.uint8, order="F")
-    shared = np.zeros_like(voxels, bool)
+    shared = np.zeros_like(voxels[box], bool)
     for structure in (*CAVITIES, *WALLS):
         if structure in masks:
-            shared |= masks[structure] & (voxels > 0)
-            np.copyto(voxels, np.uint8(structure), where=masks[structure])
+            shared |= masks[structure] & (voxels[box] > 0)
+            np.copyto(voxels[box], np.uint8(structure), where=masks[structure])
     return Imported(LabelMap(voxels, stored.affine, name), np.count_nonzero(shared))
 
 

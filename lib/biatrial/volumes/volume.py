@@ -113,6 +113,8 @@ class LabelMap(Volume):
                 f"{self.name}: the label's grid is {self.grid}, but its scan's is {grid}. "
                 "Export the segmentation again with the scan as its reference volume."
             )
+        if turned.grid.shape == grid.shape:
+            return replace(turned, affine=grid.affine)
         voxels = np.zeros(grid.shape, np.uint8, order="F")
         voxels[tuple(map(slice, start, start + turned.grid.shape))] = turned.voxels
         return replace(self, voxels=voxels, affine=grid.affine)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from biatrial.volumes.files import write_volume
+from biatrial.volumes.origin import Origin
 from biatrial.volumes.volume import LabelMap
 from biatrial.workspace.database import Database
 from biatrial.workspace.scans import ScanRecord, Scans
@@ -42,7 +43,7 @@ class Drafts:
     def put(self, scan: ScanRecord, draft: DraftRecord, label: LabelMap | None) -> None:
         """Store a draft in place of the scan's older ones."""
         if label is not None:
-            write_volume(label, self.file(draft), like=self._scans.file(scan))
+            write_volume(label, self.file(draft), self._scans.file(scan), Origin.DRAFT.seal(label))
         with self._database.transaction():
             outdated = self._where("scan = ? AND origin != ?", scan.id, draft.origin)
             in_use = self.last_handed(scan)

@@ -38,7 +38,7 @@ def carry(canvas: Canvas, before: LabelMap) -> tuple[LabelMap, Mask]:
     box = (*bounding_box(edited, 2 * FAR_MM / spacing)[:2], slice(None))
     now, then, proposal = label.voxels[box], earlier[box], label.voxels[box].copy()
 
-    reach = np.zeros_like(canvas.drawn)
+    reach = np.zeros_like(label.voxels, bool)
 
     @lru_cache(2)
     def corrected(k: int) -> tuple[Floats, Floats]:
