@@ -8,6 +8,7 @@ EXPECTED = {"7": Entry("p1", "Zürich Süd", Split.TEST), "scan-b": Entry("p2", 
 
 AS_SAVED = {
     "clean": CLEAN.encode(),
+    "no-break spaces": CLEAN.replace(" ", "\xa0").encode(),
     "excel": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "semicolons": CLEAN.replace(",", ";").encode("cp1252"),
     "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
@@ -37,3 +38,9 @@ def test_what_is_ambiguous_is_named(tmp_path, text, message):
     (tmp_path / "scans.csv").write_text(text)
     with pytest.raises(BiatrialError, match=message):
         read_manifest(tmp_path / "scans.csv")
+
+
+@pytest.mark.parametrize("site", ["Hôpital Saint-Éloi", "Fië Rânô-Fiçfügé", "北京协和医院", "Αθήνα"])
+def test_utf8_is_never_taken_for_another_encoding(tmp_path, site):
+    (tmp_path / "scans.csv").write_text(f"id,site\na,{site}\nb,Zürich\n", "utf-8")
+    assert read_manifest(tmp_path / "scans.csv")["a"].site == site

@@ -23,6 +23,7 @@ MANIFEST = "scans.csv"
 
 _COLUMNS = ("id", "patient", "site", "split")
 _MAX_BYTES = 2**24
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets save
 
 
 class Split(StrEnum):
@@ -70,7 +71,7 @@ def read_manifest(path: Path) -> dict[str, Entry]:
         return {}
     if path.stat().st_size > _MAX_BYTES:
         raise BiatrialError(f"{path.name}: it is over {_MAX_BYTES >> 20} MB. Keep a row per scan.")
-    text = str(charset_normalizer.from_path(path).best() or "")
+    text = str(charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best())
     entries: dict[str, Entry] = {}
     spellings: dict[str, str] = {}
     for line, row in _rows(text, path.name):
@@ -113,7 +114,7 @@ def _rows(text: str, name: str) -> list[tuple[int, dict[str, str]]]:
             if "id" in header and len(set(header) & set(_COLUMNS)) > 1:
                 reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
                 try:
-                    cells = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+                    cells = [(reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader]
                 except csv.Error as error:
                     raise BiatrialError(f"{name}: {error}. Save it again as CSV.") from error
                 return [
