@@ -33,5 +33,5 @@ demo:
 	touch $@
 
 .venv/ready-to-test: .venv/ready requirements-dev.txt
-	$(BIN)/pip install --quiet --no-warn-conflicts -r requirements-dev.txt
+	$(BIN)/pip install --quiet --no-warn-conflicts -r .venv/requirements.txt -r requirements-dev.txt
 	touch $@

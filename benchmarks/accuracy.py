@@ -15,6 +15,8 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from benchmarks import data, sites
+from biatrial.analysis.measuring.enhancement import Thresholds
+from biatrial.analysis.measuring.measurement import Study
 from biatrial.analysis.plausibility import draft_warning
 from biatrial.datasets.folder import Example
 from biatrial.segmentation.batch import load_segmenter
@@ -24,7 +26,9 @@ from biatrial.training.progress import Budget
 from biatrial.training.recipe import load_recipe
 from biatrial.training.runs import Run
 from biatrial.training.starter.build import KEPT_FROM_LOCALISER
+from biatrial.volumes.origin import Origin
 from biatrial.volumes.structures import CAVITIES, Structure
+from biatrial.volumes.volume import LabelMap, Scan
 
 DRAWS = 3
 #: Minutes of training, by the number of corrections.
@@ -132,9 +136,30 @@ def other_sites(folder: Path) -> None:
         data.show(f"{site}: wall, RA, LA before, and after", [*before, *after])
 
 
+def measures(folder: Path) -> None:
+    """How far the measures of drafts lie from those of the experts' labels."""
+    keys = ("cavity_ml", "wall_ml", "wall_thickness_mm", "sphericity")
+
+    def numbers(scan: Scan, label: LabelMap) -> list[list[float]]:
+        both = Study.of("", scan, label, Origin.UNKNOWN, Thresholds()).measures().values()
+        return [[*(getattr(m, key) for key in keys), m.enhancement[0].percent] for m in both]
+
+    experts = np.array([numbers(*pair) for pair in data.pairs("biatrial/test")])
+    rows = {"experts' mean": experts.mean(0)}
+    for title, model in {"starter": None, "5 corrections": corrected(folder, 5, 0)}.items():
+        draft = data.drafting(model)
+        drafted = [numbers(scan, draft(scan)) for scan, _ in data.pairs("biatrial/test")]
+        rows[f"{title}, mean absolute error"] = abs(drafted - experts).mean(0)
+    print(*keys, "percent above IIR 1.2, by voxel", sep=" / ")
+    for title, (left, right) in rows.items():
+        data.show(f"{title}: LA", left, 1)
+        data.show(f"{title}: RA", right, 1)
+
+
 PARTS: dict[str, Callable[[Path], None]] = {
     "curve": curve,
     "whole-scans": whole_scans,
+    "measures": measures,
     "protocol": protocol,
     "sites": other_sites,
     "protocol-30": lambda folder: protocol(folder, 30, 30),

@@ -40,7 +40,9 @@ def test_what_is_ambiguous_is_named(tmp_path, text, message):
         read_manifest(tmp_path / "scans.csv")
 
 
-@pytest.mark.parametrize("site", ["Hôpital Saint-Éloi", "Fië Rânô-Fiçfügé", "北京协和医院", "Αθήνα"])
+@pytest.mark.parametrize(
+    "site", ["Hôpital Saint-Éloi", "Fië Rânô-Fiçfügé", "北京协和医院", "Αθήνα"]
+)
 def test_utf8_is_never_taken_for_another_encoding(tmp_path, site):
     (tmp_path / "scans.csv").write_text(f"id,site\na,{site}\nb,Zürich\n", "utf-8")
     assert read_manifest(tmp_path / "scans.csv")["a"].site == site

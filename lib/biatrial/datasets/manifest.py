@@ -9,8 +9,6 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-import charset_normalizer
-
 from biatrial.errors import BiatrialError
 from biatrial.storage import write_bytes
 from biatrial.tables import as_csv
@@ -71,6 +69,8 @@ def read_manifest(path: Path) -> dict[str, Entry]:
         return {}
     if path.stat().st_size > _MAX_BYTES:
         raise BiatrialError(f"{path.name}: it is over {_MAX_BYTES >> 20} MB. Keep a row per scan.")
+    import charset_normalizer  # only a table needs it
+
     text = str(charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best())
     entries: dict[str, Entry] = {}
     spellings: dict[str, str] = {}
@@ -114,7 +114,10 @@ def _rows(text: str, name: str) -> list[tuple[int, dict[str, str]]]:
             if "id" in header and len(set(header) & set(_COLUMNS)) > 1:
                 reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
                 try:
-                    cells = [(reader.line_num, [" ".join(cell.split()) for cell in row]) for row in reader]
+                    cells = [
+                        (reader.line_num, [" ".join(cell.split()) for cell in row])
+                        for row in reader
+                    ]
                 except csv.Error as error:
                     raise BiatrialError(f"{name}: {error}. Save it again as CSV.") from error
                 return [

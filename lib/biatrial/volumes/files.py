@@ -1,24 +1,27 @@
 """Where files become volumes, and volumes files."""
 
+import importlib
 import logging
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
 from biatrial.errors import VolumeFileError
 from biatrial.storage import atomic
-from biatrial.volumes.formats import meta, nifti, nrrd
+from biatrial.volumes.formats import nifti
 from biatrial.volumes.formats.stored import Stored
 from biatrial.volumes.grid import Grid, as_shape
 from biatrial.volumes.volume import Scan, Volume
 
+#: The module that reads each suffix. It is imported when a file needs it, with its library.
 _READERS = {
-    ".nii.gz": nifti.read,
-    ".nii": nifti.read,
-    ".seg.nrrd": nrrd.read,
-    ".nrrd": nrrd.read,
-    ".nhdr": nrrd.read,
-    ".mha": meta.read,
+    ".nii.gz": "nifti",
+    ".nii": "nifti",
+    ".seg.nrrd": "nrrd",
+    ".nrrd": "nrrd",
+    ".nhdr": "nrrd",
+    ".mha": "meta",
 }
 SUFFIXES = tuple(_READERS)
 
@@ -98,16 +101,9 @@ def read_unchecked(path: Path, name: str, segmentation: bool = False) -> Stored:
     if not path.exists():
         raise VolumeFileError(f"{name}: there is no such file. Check the path.")
     if path.is_file() and (suffix := suffix_of(path.name)):
-        return _READERS[suffix](path, name)
-    # The DICOM libraries are slow to import, and most runs never need them.
-    if segmentation and is_dicom(path):
-        from biatrial.volumes.formats import dicom_seg
-
-        return dicom_seg.read(path, name)
-    if not segmentation and (path.is_dir() or is_dicom(path)):
-        from biatrial.volumes.formats import dicom
-
-        return dicom.read(path, name)
+        return _format(_READERS[suffix]).read(path, name)
+    if is_dicom(path) or (path.is_dir() and not segmentation):
+        return _format("dicom_seg" if segmentation else "dicom").read(path, name)
     raise VolumeFileError(
         f"{name}: not an image. Give DICOM, or a file that ends in {', '.join(SUFFIXES)}."
     )
@@ -142,9 +138,13 @@ def write_volume(volume: Volume, path: Path, like: Path | None = None, note: str
     """
     with atomic(path) as staged:
         if not _is_nifti(path):
-            nrrd.write(volume, staged)
+            _format("nrrd").write(volume, staged)
         else:
             nifti.write(volume, staged, like if like and _is_nifti(like) else None, note)
+
+
+def _format(module: str) -> ModuleType:
+    return importlib.import_module(f"biatrial.volumes.formats.{module}")
 
 
 def _is_nifti(path: Path) -> bool:

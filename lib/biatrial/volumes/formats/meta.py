@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import SimpleITK
 from nibabel import affines
 
 from biatrial.volumes.formats.stored import MalformedError, Stored, check_room, check_size, reading
@@ -14,8 +15,6 @@ _HEADER_BYTES = 2**20
 
 def read(path: Path, name: str) -> Stored:
     """Read a file."""
-    import SimpleITK  # slow to import, and few scans need it
-
     with reading(name, "MetaImage"), path.open("rb") as file:
         place = re.search(rb"ElementDataFile[^=]*=\s*(\S+)", file.read(_HEADER_BYTES))
         if place is None or place[1].upper() != b"LOCAL":
