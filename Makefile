@@ -25,7 +25,7 @@ demo:
 
 # MONAI Label is installed without its dependencies: requirements.txt has those that it starts
 # with, and the rest are gigabytes that take a compiler to install.
-.venv/ready: requirements.txt pyproject.toml apps/ohif/build.py
+.venv/ready: Makefile requirements.txt pyproject.toml apps/ohif/build.py
 	$(PYTHON) -m venv .venv
 	grep -v -e '^monailabel' -e '^-e' requirements.txt > .venv/requirements.txt
 	$(BIN)/pip install --quiet --no-warn-conflicts -r .venv/requirements.txt

@@ -4,7 +4,7 @@ python -m benchmarks.editing [--model M] [--cases biatrial/pool]
 """
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,20 +13,19 @@ import typer
 from numpy.typing import NDArray
 
 from benchmarks import data
+from biatrial.analysis.metrics import added_path_mm
 from biatrial.segmentation.batch import load_segmenter
-from biatrial.segmentation.editing import clicks, slices
+from biatrial.segmentation.editing import clicks, slices, wall
 from biatrial.segmentation.editing.canvas import Canvas
 from biatrial.training.refining import refine
 from biatrial.volumes.morphology import distance_to
-from biatrial.volumes.structures import CAVITIES
+from biatrial.volumes.structures import CAVITIES, Atrium
 from biatrial.volumes.volume import LabelMap
 
 Refining = Callable[[Canvas, LabelMap], LabelMap]
 
 GOOD_ENOUGH = (0.75, 0.93, 0.93)
 CLICKS = 10
-#: A click draws no outline, but is charged as if it drew this much.
-CLICK_MM = 20
 
 
 def every_fifth_slice(
@@ -63,16 +62,38 @@ def cavity_error(label: LabelMap, true: LabelMap) -> float:
     return float(1 - data.dices(label.voxels, true.voxels)[1:3].mean())
 
 
-def outline_drawn(label: LabelMap, true: LabelMap, refining: Refining | None) -> float:
-    """Millimetres drawn to reach `GOOD_ENOUGH`, redrawing the worst slice each time."""
+def contour_mm(before: LabelMap, after: LabelMap, parts: Sequence[Sequence[int]]) -> float:
+    """The new outline around some groups of structures."""
+    masks = ([np.isin(label.voxels, part) for label in (before, after)] for part in parts)
+    return sum(added_path_mm(*pair, after.grid) for pair in masks)
+
+
+def outline_drawn(
+    label: LabelMap, true: LabelMap, refining: Refining | None, following: bool = False
+) -> float:
+    """Millimetres drawn to reach `GOOD_ENOUGH`, redrawing the worst slice each time.
+
+    A slice has two lines for each atrium: the cavity's edge, and the outside of its wall. When
+    `following`, a first visit draws only the cavities, and the walls follow; a second draws those.
+    """
     total, drawn = 0.0, np.zeros(true.grid.shape, bool)
+    cavities, wholes = [[cavity] for cavity in CAVITIES], [atrium.value for atrium in Atrium]
     while (data.dices(label.voxels, true.voxels)[:3] < GOOD_ENOUGH).any():
         k = int((label.voxels != true.voxels).sum((0, 1)).argmax())
-        plane = np.s_[:, :, k : k + 1]
-        total += data.path_mm(label.cropped(plane), true.cropped(plane))
-        before, label = label, label.with_voxels(label.voxels.copy())
-        drawn[plane], label.voxels[plane] = True, true.voxels[plane]
-        if refining:
+        plane, before = np.s_[:, :, k : k + 1], label
+        only_cavities = following and not drawn[plane].any()
+        pair = label.cropped(plane), true.cropped(plane)
+        total += contour_mm(*pair, cavities if only_cavities else cavities + wholes)
+        label = label.with_voxels(label.voxels.copy())
+        if only_cavities:
+            now, right = label.voxels[plane], true.voxels[plane]
+            now[np.isin(now, CAVITIES)] = 0
+            np.copyto(now, right, where=np.isin(right, CAVITIES))
+            label = wall.follow(Canvas.of(label), before)
+        else:
+            label.voxels[plane] = true.voxels[plane]
+        drawn[plane] = True
+        if refining and (label.voxels != before.voxels).any():
             label = refining(Canvas.of(label, drawn), before)
     return total
 
@@ -96,11 +117,11 @@ def main(model: Path | None = None, cases: str = "biatrial/test") -> None:
                 "the cavities' error before and after ten clicks": [
                     cavity_error(each, true) for each in (first, label)
                 ],
-                "metres drawn: brush; with refine; with clicks and refine": np.array(
+                "metres drawn: brush; with refine; and with walls that follow": np.array(
                     [
                         outline_drawn(first, true, None),
                         outline_drawn(first, true, refining),
-                        outline_drawn(label, true, refining) + CLICKS * CLICK_MM,
+                        outline_drawn(first, true, refining, following=True),
                     ]
                 )
                 / 1000,

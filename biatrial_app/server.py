@@ -5,6 +5,7 @@ import logging
 import logging.handlers
 import socket
 import sys
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Request
@@ -41,8 +42,10 @@ _STATUS = {
 }
 
 
-def serve(studies: str, settings: Settings, host: str, port: int) -> None:
-    """Run a server until it is interrupted. It skips MONAI Label's slow import."""
+def serve(
+    studies: str, settings: Settings, host: str, port: int, tls: tuple[Path, Path] | None
+) -> None:
+    """Run a server until it is interrupted. `tls` is a certificate's file and its key's."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     app = start(studies, settings, host)
     try:
@@ -53,8 +56,16 @@ def serve(studies: str, settings: Settings, host: str, port: int) -> None:
         ) from error
     # asyncio does this only for its own sockets. Without it, each reply waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    announce(host, port, secure=False)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off")).run([listener])
+    certificate, key = tls or (None, None)
+    config = uvicorn.Config(
+        app, log_level="warning", lifespan="off", ssl_certfile=certificate, ssl_keyfile=key
+    )
+    config.load()
+    announce(host, port, config.is_ssl)
+    try:
+        uvicorn.Server(config).run([listener])
+    finally:
+        app.state.loop.stop()
 
 
 def start(studies: str, settings: Settings, host: str) -> FastAPI:

@@ -98,9 +98,8 @@ def infer(
         result: Result
         if model in (REFINE, CLICK):
             given = parse_params(ScribbleParams, params)
-            grid = loop.workspace.scans.read(loop.workspace.scans.get(image)).grid
+            user, grid = name_of(caller, given.client_id), _scan_and_site(loop, image, None)[0].grid
             current, selected, marks = read_request(label, given, grid, folder)
-            user = name_of(caller, given.client_id)
             edited = scribbles.apply(
                 image, user, current, selected, marks if model == CLICK else None
             )

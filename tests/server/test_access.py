@@ -1,7 +1,11 @@
 import json
+import ssl
+import subprocess
 
+import httpx2
 import pytest
 
+from benchmarks.servers import Server
 from biatrial_app.guard import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
 from tests.support import command, scan_file, truth
 
@@ -116,3 +120,21 @@ def test_oversized_requests_are_refused(site):
     chunks = (b" " * MAX_REQUEST_BYTES for _ in range(2))
     json_type = {"Content-Type": "application/json"}
     assert site.post("/train/", content=chunks, headers=json_type).status_code == 413
+
+
+def test_tls(studies, tmp_path):
+    files = [str(tmp_path / name) for name in ("cert.pem", "key.pem")]
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost"
+    subprocess.run(
+        [*request.split(), "-out", files[0], "-keyout", files[1]], check=True, capture_output=True
+    )
+    server, trusted = (
+        Server(studies, tmp_path / "log", ("--tls", *files)),
+        ssl.create_default_context(cafile=files[0]),
+    )
+    with subprocess.Popen(server.command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline().startswith("Viewer: https://")
+            assert httpx2.get(f"https://localhost:{server.port}/info/", verify=trusted).is_success
+        finally:
+            process.terminate()

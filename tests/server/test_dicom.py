@@ -22,6 +22,7 @@ def test_folders_of_dicom_among_the_studies(open_site, studies):
     write_series(scan(), studies / "visit/lge", "RLE")
     write_series(scan().cropped((slice(None),) * 2 + (slice(3),)), studies / "visit/survey")
     write_enhanced(scan(3), studies / "enhanced/IM1")
+    (studies / "visit/survey/0").write_bytes(bytes(128) + b"DICM\x02\x00\x10\x00XY\xff")
     site = open_site(studies)
     added = {name: row["site"] for name, row in site.worklist().items() if "phantom" not in name}
     assert added == {"visit__lge": INSTITUTION, "enhanced": INSTITUTION}

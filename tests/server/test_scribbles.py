@@ -79,3 +79,13 @@ def test_bad_requests_get_a_clear_answer(site, draft):
         (site.post("/infer/biatrial_refine?image=phantom-1"), "as the file `label`"),
     ]:
         assert (reply.status_code, message in reply.text) == (422, True), reply.text
+
+
+def test_a_click_can_be_taken_back_by_another(site, draft):
+    cavity = np.argwhere(draft.voxels == 4)
+    point = [(cavity[cavity[:, 0].argmax()] + (2, 0, 0)).tolist()]
+    grown = with_segment(
+        draft, 4, as_label(call(site, "click", draft, "LA cavity", foreground=point))
+    )
+    shrunk = as_label(call(site, "click", grown, "LA cavity", background=point))
+    assert (grown.voxels[tuple(point[0])], shrunk.voxels[tuple(point[0])]) == (4, 0)

@@ -152,6 +152,7 @@ def test_purging_a_patient_leaves_nothing_of_them_and_names_the_models(site):
     assert [path.name for path in (site.studies / "labels/final").iterdir()] == ["phantom-3.nii.gz"]
     assert site.get("/datastore/label?label=phantom-1").status_code == 404
     assert site.post("/infer/biatrial?image=phantom-1").status_code == 409
+    assert site.get("/datastore/image?image=phantom-1").status_code == 409
     assert same(site.label("phantom-3"), truth(3))
 
 

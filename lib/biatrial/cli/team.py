@@ -24,6 +24,9 @@ def serve(
     studies: Studies,
     port: Annotated[int, Option(min=1, max=65535)] = 8000,
     host: Annotated[str, Option(help="Any address but loopback needs logins.")] = "127.0.0.1",
+    tls: Annotated[
+        tuple[Path, Path] | None, Option(exists=True, help="A certificate and its key, as PEM.")
+    ] = None,
     workspace: WorkspaceFolder = None,
     model: Annotated[Path | None, Option(help="A model folder to go on from.")] = None,
     drafts: Annotated[
@@ -43,7 +46,7 @@ def serve(
     from biatrial_app import server
 
     settings = Settings.parse(**{name: context.params[name] for name in Settings.model_fields})
-    server.serve(studies, settings, host, port)
+    server.serve(studies, settings, host, port, tls)
 
 
 @commands.command()

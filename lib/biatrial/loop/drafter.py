@@ -73,6 +73,11 @@ class Drafter:
         self._workspace.drafts.hand_out(_require_label(draft))
         return draft
 
+    def last_given(self, scan_id: str) -> DraftRecord:
+        """The draft that a person's label most likely began as, even if a newer model is served."""
+        scan = self._workspace.scans.consenting(scan_id)
+        return self._workspace.drafts.last_handed(scan) or self.draft(scan_id)
+
     def label_of(self, draft: DraftRecord) -> LabelMap:
         """A stored draft's voxels."""
         return read_own_label(self._workspace.drafts.file(_require_label(draft)))

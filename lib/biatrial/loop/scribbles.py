@@ -6,6 +6,7 @@ What the person drew is worked out: it is whatever differs from the label that t
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,19 +21,44 @@ from biatrial.volumes.volume import LabelMap
 
 Points = NDArray[np.float64]
 
-_REMEMBERED = 8
+_REMEMBERED = 4
 
 
 @dataclass(frozen=True, eq=False)
 class _History:
     """One person's work on one scan."""
 
-    draft: LabelMap
+    #: The draft, with what clicks have made of it.
+    base: LabelMap
     #: The label as the client should have it, unless the person has drawn since.
     expected: LabelMap
     drawn: Mask
     #: Where the last reply lies over another segment, and so either may come back.
     overlaps: Mask
+
+    @classmethod
+    def begun(cls, draft: LabelMap) -> Self:
+        nowhere = np.zeros_like(draft.voxels, bool)
+        return cls(draft, draft, nowhere, nowhere)
+
+    def uncovered(self, label: LabelMap, scribbled: Points) -> LabelMap:
+        """A scribble hides the label beneath it, which is taken to be unchanged."""
+        under, voxels = (
+            tuple(Canvas(label, self.drawn).voxels_at(scribbled).T),
+            label.voxels.copy("K"),
+        )
+        voxels[under] = np.where(voxels[under], voxels[under], self.expected.voxels[under])
+        return label.with_voxels(voxels)
+
+    def drawn_in(self, label: LabelMap) -> Mask:
+        changed = label.voxels != self.expected.voxels
+        return self.drawn | changed & ~(self.overlaps & (label.voxels > 0))
+
+    def after(self, label: LabelMap, reply: LabelMap, drawn: Mask, clicked: bool) -> "_History":
+        moved = reply.voxels != label.voxels
+        base = np.where(moved, reply.voxels, self.base.voxels) if clicked else self.base.voxels
+        overlaps = self.overlaps | moved & (label.voxels > 0) & (reply.voxels > 0)
+        return _History(self.base.with_voxels(base), reply, drawn, overlaps)
 
 
 class Scribbles:
@@ -60,53 +86,37 @@ class Scribbles:
             selected: the one structure that the client will take from the reply.
             marks: world positions that are the selected structure, and those that are not.
         """
-        record = self._loop.drafter.hand_out(scan_id)
-        key = scan_id, user, f"{record.origin} {record.scan_digest}"
-        with self._lock:
-            history = self._histories.get(key) or self._begun(self._loop.drafter.label_of(record))
-        label = label.placed_on(history.draft.grid)
+        draft = self._loop.drafter.last_given(scan_id)
+        key = scan_id, user, f"{draft.origin} {draft.scan_digest}"
+        history = self._histories.get(key) or _History.begun(self._loop.drafter.label_of(draft))
+        label = label.placed_on(history.base.grid)
         if not label.counts.any():
             raise LabelError(f"{label.name}: the label is empty. Run the model first.")
-        if marks is not None:  # a scribble hides the label beneath it
-            under = tuple(Canvas(label, history.drawn).voxels_at(np.concatenate(marks)).T)
-            label, hidden = label.with_voxels(label.voxels.copy("K")), label.voxels[under]
-            label.voxels[under] = np.where(hidden, hidden, history.expected.voxels[under])
-        changed = label.voxels != history.expected.voxels
-        drawn = history.drawn | changed & ~(history.overlaps & (label.voxels > 0))
+        if marks is not None:
+            label = history.uncovered(label, np.concatenate(marks))
+        drawn = history.drawn_in(label)
 
         if marks is None:
-            result = self._loop.refine(
-                scan_id, _on_draft(label, drawn, history.draft), history.draft
-            )
+            result = self._loop.refine(scan_id, _on_base(label, drawn, history.base), history.base)
         else:
             result = _clicked(label, drawn, selected, marks)
         voxels = result.placed_on(label.grid).voxels
         if selected:
-            others = label.voxels * (label.voxels != selected)
-            voxels = np.where(voxels == selected, voxels, others)
-        result, moved = label.with_voxels(voxels), voxels != label.voxels
+            voxels = np.where(voxels == selected, voxels, label.voxels * (label.voxels != selected))
+        result = label.with_voxels(voxels)
         with self._lock:
-            self._histories[key] = replace(
-                history,
-                expected=result,
-                drawn=drawn | moved if marks else drawn,
-                overlaps=history.overlaps | moved & (label.voxels > 0) & (voxels > 0),
-            )
+            self._histories[key] = history.after(label, result, drawn, clicked=marks is not None)
             self._histories.move_to_end(key)
             if len(self._histories) > _REMEMBERED:
                 self._histories.popitem(last=False)
         return result
 
-    def _begun(self, draft: LabelMap) -> _History:
-        nowhere = np.zeros_like(draft.voxels, bool)
-        return _History(draft, draft, nowhere, nowhere)
 
-
-def _on_draft(label: LabelMap, drawn: Mask, draft: LabelMap) -> Canvas:
-    """The corrected slices among the draft's, so that the four structures' replies fit together."""
-    canvas, draft = Canvas.of(label, drawn), draft.reoriented("LPS")
-    start = np.where(canvas.drawn.any((0, 1)), canvas.label.voxels, draft.voxels)
-    return replace(canvas, label=draft.with_voxels(start))
+def _on_base(label: LabelMap, drawn: Mask, base: LabelMap) -> Canvas:
+    """The corrected slices among the base's, so that the four structures' replies fit together."""
+    canvas, base = Canvas.of(label, drawn), base.reoriented("LPS")
+    start = np.where(canvas.drawn.any((0, 1)), canvas.label.voxels, base.voxels)
+    return replace(canvas, label=base.with_voxels(start))
 
 
 def _clicked(

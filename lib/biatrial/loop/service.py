@@ -18,6 +18,7 @@ from biatrial.loop.worklist import Item, State, worklist
 from biatrial.segmentation.editing.canvas import Canvas
 from biatrial.training.refining import refine, warm_up
 from biatrial.volumes.volume import LabelMap
+from biatrial.workspace.scans import WITHDRAWN
 from biatrial.workspace.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -148,7 +149,8 @@ class Loop:
     def _plan(self, job: Job) -> Plan:
         self.workspace.scans.refresh()  # raises if scans.csv is broken, as it may lock a patient
         for item in self.items():
-            if item.outside_label or item.revision or item.scan.split == Split.TEST:
+            locked = item.scan.split == Split.TEST and item.scan.set_aside != WITHDRAWN
+            if item.outside_label or item.revision or locked:
                 self.check(item)
         return draw_up(self.workspace, self.items(), job.minutes, job.device)
 

@@ -112,7 +112,7 @@ class Submissions:
     ) -> Revision:
         workspace = self._workspace
         scan = workspace.scans.consenting(scan_id)
-        draft = workspace.drafts.last_handed(scan) or self._drafter.draft(scan_id)
+        draft = self._drafter.last_given(scan_id)
         drafted = None if draft.failure else self._drafter.label_of(draft)
         label = label.placed_on((drafted or workspace.scans.read(scan)).grid)
         if not label.counts.any():

@@ -22,7 +22,7 @@ from biatrial.training import peers
 from biatrial.training.material import Lesson, Preparation
 from biatrial.training.progress import Budget, Progress, Reporter, silent
 from biatrial.training.recipe import Recipe
-from biatrial.training.stages import stages_of
+from biatrial.training.stages import FUSION, stages_of
 from biatrial.training.trainer import Spent, Stage, Trainer
 from biatrial.version import VERSION
 
@@ -120,22 +120,19 @@ class Run:
         jobs = list(zip(stages, pairwise(ends), strict=True))
         if self.cluster:
             # Workers leave finished checkpoints, which the loop below only has to take up.
-            apart = [job for job in jobs if job[0].name != "fusion"]
+            apart = [job for job in jobs if job[0].name != FUSION]
             remote = replace(self, report=silent, cluster=None)
             list(self.cluster.each(partial(remote.train_stage, work=work), apart, self.device))
         steps = {stage.name: self.train_stage(stage, span, work).steps for stage, span in jobs}
 
-        def digests(cases: Sequence[object]) -> tuple[str, ...]:
-            return tuple(e.digest for e in lessons if e.digest and {e.region, e.whole} & set(cases))
-
+        digests = {case: e.digest for e in lessons for case in (e.region, e.whole) if e.digest}
+        validated = {
+            s.name: tuple(digests[c] for c in s.validation) for s in stages if s.validation
+        }
         lineage = Lineage(
             parent=identity(self.parent) if self.parent else None,
-            scans=tuple(
-                sorted({*model.lineage.scans, *scans, *(e.digest for e in lessons if e.digest)})
-            ),
-            validation={
-                stage.name: digests(stage.validation) for stage in stages if stage.validation
-            },
+            scans=tuple(sorted({*model.lineage.scans, *scans, *digests.values()})),
+            validation=validated,
             steps=steps,
             seed=self.seed,
             device=self.device.type,

@@ -1,9 +1,8 @@
 """Which networks learn from which patients, in what order."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from torch import nn
 
 from biatrial.errors import BiatrialError
 from biatrial.networks.fusion import Fused
@@ -11,8 +10,10 @@ from biatrial.segmentation.model import Model
 from biatrial.training.cases import Case
 from biatrial.training.material import Lesson
 from biatrial.training.recipe import Recipe
-from biatrial.training.schedule import Schedule
 from biatrial.training.trainer import Stage
+
+#: The one stage that needs the others to be finished.
+FUSION = "fusion"
 
 
 def shuffled(patients: Iterable[str], seed: int) -> list[str]:
@@ -41,35 +42,24 @@ def stages_of(model: Model, recipe: Recipe, lessons: Sequence[Lesson], seed: int
     splits = sorted({spec.split for spec in specs.values()})
     fusing, *validating = held_out(lessons, recipe, len(splits), seed)
 
-    def cases(kind: str, patients: set[str], among: bool) -> list[Case]:
-        chosen = (each for each in lessons if (each.patient in patients) == among)
-        return [case for each in chosen if (case := getattr(each, kind))]
+    def regions(patients: set[str]) -> list[Case]:
+        return [each.region for each in lessons if each.region and each.patient in patients]
 
-    def stage(
-        name: str,
-        networks: Mapping[str, nn.Module],
-        schedule: Schedule,
-        kind: str,
-        validated: set[str],
-    ) -> Stage:
-        return Stage(
-            name,
-            networks,
-            schedule,
-            cases(kind, fusing | validated, False),
-            cases(kind, validated, True),
-        )
+    def wholes(patients: set[str]) -> list[Case]:
+        return [each.whole for each in lessons if each.whole and each.patient in patients]
 
-    stages = []
+    learning, stages = {lesson.patient for lesson in lessons} - fusing, []
     if model.localiser and recipe.localiser:
-        networks = {"localiser": model.localiser}
-        stages.append(stage("localiser", networks, recipe.localiser, "whole", validating[0]))
+        cases = wholes(learning - validating[0]), wholes(validating[0])
+        stages.append(Stage("localiser", {"localiser": model.localiser}, recipe.localiser, *cases))
+    schedule = recipe.members.model_copy(update={"share": recipe.members.share / len(splits)})
     for split, validated in zip(splits, validating, strict=True):
         name = "members" if len(splits) == 1 else f"members of split {split}"
         members = {n: network for n, network in model.members.items() if specs[n].split == split}
-        schedule = recipe.members.model_copy(update={"share": recipe.members.share / len(splits)})
-        stages.append(stage(name, members, schedule, "region", validated))
+        stages.append(
+            Stage(name, members, schedule, regions(learning - validated), regions(validated))
+        )
     if model.fusion and recipe.fusion:
         fused = {"fused": Fused(model.fusion, list(model.members.values()))}
-        stages.append(Stage("fusion", fused, recipe.fusion, cases("region", fusing, True)))
+        stages.append(Stage(FUSION, fused, recipe.fusion, regions(fusing)))
     return [stage for stage in stages if stage.cases]

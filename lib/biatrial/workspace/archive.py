@@ -31,6 +31,7 @@ from biatrial.workspace.sources import Found
 _PAGE = 500
 _TIMEOUT_SECONDS = (5, 120)
 _LISTING_SECONDS = 10
+_LISTING_PAUSE_FACTOR = 20
 _FIELDS = ("PatientID", "InstitutionName", "SeriesDescription", "NumberOfSeriesRelatedInstances")
 _UID = re.compile(r"[0-9][0-9.]{0,63}")
 
@@ -56,22 +57,22 @@ class Archive:
         self._url = url.rstrip("/")
         self._client = DICOMwebClient(self._url, session)
         self._client.set_http_retry_params(retry=False)
-        self._listed: dict[str, Found] = {}
+        self._listed: dict[str, Found] | ArchiveError = {}
         self._listed_until = 0.0
         self._fetching: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def listing(self) -> dict[str, Found]:
-        """The MR series that may be a volume: those of one instance, or of a dozen and more."""
-        if time.monotonic() > self._listed_until:
-            listed = {}
-            for series in self._search(Modality="MR"):
-                count = int(series.get("NumberOfSeriesRelatedInstances") or 1)
-                uids = (series.StudyInstanceUID, series.SeriesInstanceUID)
-                if not 1 < count < LEAST_SLICES and all(map(_UID.fullmatch, uids)):
-                    listed[uids[1]] = Found(f"{uids[0]} {count}", Entry.from_tags(series))
-            if not listed:
-                logger.warning("%s lists no series with Modality=MR that is a volume.", self._url)
-            self._listed, self._listed_until = listed, time.monotonic() + _LISTING_SECONDS
+        """The volumes. A listing, or a failure, stands for a while, so few requests wait."""
+        if (began := time.monotonic()) > self._listed_until:
+            try:
+                self._listed = self._volumes()
+            except ArchiveError as error:
+                logger.warning("%s", error)
+                self._listed = error
+            pause = _LISTING_SECONDS + _LISTING_PAUSE_FACTOR * (time.monotonic() - began)
+            self._listed_until = time.monotonic() + pause
+        if isinstance(self._listed, ArchiveError):
+            raise self._listed.with_traceback(None)
         return self._listed
 
     def is_current(self, path: str, stamp: str | None) -> bool:
@@ -105,6 +106,18 @@ class Archive:
         with self._asking():
             if self._client.store_instances([segmentation]).get("FailedSOPSequence"):
                 raise ArchiveError(f"{self._url}: it refused a SEG. See the archive's own log.")
+
+    def _volumes(self) -> dict[str, Found]:
+        """The MR series of one instance, which may have many frames, or of a dozen and more."""
+        listed = {}
+        for series in self._search(Modality="MR"):
+            count = int(series.get("NumberOfSeriesRelatedInstances") or 1)
+            study, uid = series.StudyInstanceUID, series.SeriesInstanceUID
+            if not 1 < count < LEAST_SLICES and _UID.fullmatch(study) and _UID.fullmatch(uid):
+                listed[uid] = Found(f"{study} {count}", Entry.from_tags(series))
+        if not listed:
+            logger.warning("%s lists no series with Modality=MR that is a volume.", self._url)
+        return listed
 
     def _search(self, **filters: str) -> list[Dataset]:
         with self._asking():

@@ -130,14 +130,12 @@ class Scans:
 
     def consenting(self, scan_id: str) -> ScanRecord:
         """One hashed scan, about which something is to be stored."""
-        if self.get(scan_id).set_aside == WITHDRAWN:
-            raise ConflictError(
-                f"{scan_id}: its patient has withdrawn consent. Delete the scan's file."
-            )
+        _require_consent(self.get(scan_id))
         return self.hashed(scan_id)
 
     def file(self, record: ScanRecord) -> Path:
         """The scan's own file, or its folder of DICOM."""
+        _require_consent(record)
         return self._source.file(record.path, record.stamp)
 
     def folder(self, scan_id: str) -> Path:
@@ -146,6 +144,7 @@ class Scans:
 
     def read(self, record: ScanRecord) -> Scan:
         """The scan's voxels. The last two scans stay in memory."""
+        _require_consent(record)
         return self._read(record.path, record.stamp)
 
     def add(self, scan_id: str, upload: Path) -> ScanRecord:
@@ -203,11 +202,10 @@ class Scans:
     def _listing(self) -> dict[str, Found]:
         try:
             return self._source.listing()
-        except ArchiveError as error:
+        except ArchiveError:
             rows = self._database.run("SELECT * FROM scans WHERE stamp IS NOT NULL")
             if not rows:
                 raise
-            logger.warning("%s", error)
             return {r["path"]: Found(r["stamp"], Entry(r["patient"], r["site"])) for r in rows}
 
     def _update(self, listing: dict[str, Found], manifest: dict[str, Entry]) -> None:
@@ -255,3 +253,10 @@ class Scans:
             "ON CONFLICT (id) DO UPDATE SET path = ?2",
             scan_id, path,
         )  # fmt: skip
+
+
+def _require_consent(scan: ScanRecord) -> None:
+    if scan.set_aside == WITHDRAWN:
+        raise ConflictError(
+            f"{scan.id}: its patient has withdrawn consent. Delete the scan's file."
+        )

@@ -5,15 +5,17 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
 from biatrial.datasets.manifest import Entry
-from biatrial.errors import BiatrialError, ConflictError, NotFoundError
+from biatrial.errors import BiatrialError, ConflictError, NotFoundError, VolumeFileError
 from biatrial.storage import atomic, stamp_of
 from biatrial.volumes.files import is_dicom, suffix_of
+from biatrial.volumes.formats.stored import reading
 
 _NEW_ID = re.compile(r"\w[^\x00-\x1f/\\:*?\"<>|]{0,99}")
 
@@ -110,12 +112,19 @@ def _joint_stamp(entries: list[os.DirEntry[str]]) -> str:
 def _volume_tags(folder: Path, stamp: str) -> Entry | None:
     """The patient and the site, if the folder's own files have MR slices enough for a volume."""
     files = [Path(entry) for entry in _visible(folder) if not suffix_of(entry.name)]
-    for file in filter(is_dicom, files):
-        from biatrial.volumes.formats import dicom  # slow to import
-
-        header = dicom.header_of(file)
-        if header is not None and header.get("Modality") == "MR":
-            slices = max(len(files), int(header.get("NumberOfFrames") or 1))
-            if slices >= dicom.LEAST_SLICES:
-                return Entry.from_tags(header)
+    for file in files:
+        with suppress(OSError, VolumeFileError):  # it is named if the scan is opened
+            if is_dicom(file) and (tags := _mr_tags(file, len(files))):
+                return tags
     return None
+
+
+def _mr_tags(file: Path, neighbours: int) -> Entry | None:
+    from biatrial.volumes.formats import dicom  # slow to import
+
+    with reading(file.name, "DICOM", *dicom.ERRORS):
+        header = dicom.header_of(file)
+        if header is None or header.get("Modality") != "MR":
+            return None
+        slices = max(neighbours, int(header.get("NumberOfFrames") or 1))
+        return Entry.from_tags(header) if slices >= dicom.LEAST_SLICES else None

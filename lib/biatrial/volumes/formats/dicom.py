@@ -2,6 +2,7 @@
 
 import os
 import re
+import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ from biatrial.volumes.grid import FLIP_RAS_LPS, Grid
 
 #: Fewer slices than this are a survey or a 2D series, and cannot hold the atria.
 LEAST_SLICES = 12
-ERRORS = (InvalidDicomError, BytesLengthException)
+ERRORS = (InvalidDicomError, BytesLengthException, struct.error)
 
 _LGE_WORDS = re.compile(r"LGE|late|delay|PSIR|(?<![A-Z])M?DE(?![A-Z])", re.IGNORECASE)
 _SAME_PLACE_MM = 0.05
