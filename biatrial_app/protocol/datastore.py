@@ -65,14 +65,14 @@ def image_info(item: Item) -> dict[str, Any]:
     return info | ({"checksum": f"SHA256:{scan.checksum}"} if scan.checksum else {})
 
 
-def acknowledge(receipt: Receipt) -> dict[str, Any]:
+def acknowledge(receipt: Receipt, seen: int = 0) -> dict[str, Any]:
     """The reply to a submission."""
     revision = receipt.revision
     return {
         "image": revision.scan,
         "label": revision.scan,
         "revision": revision.number,
-        "notes": receipt.notes,
+        "notes": receipt.told_to(seen),
     }
 
 

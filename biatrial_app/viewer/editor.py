@@ -88,16 +88,16 @@ def stored_label(loop: TheLoop, scan: str, revision: int | None = None) -> dict[
 
 @router.put("/label")
 def submit(
-    loop: TheLoop, caller: Caller, scan: str, minutes: Minutes, runs: Runs, overrule: bool = False
+    loop: TheLoop, caller: Caller, scan: str, minutes: Minutes, runs: Runs, seen: int = 0
 ) -> dict[str, Any]:
-    """Store the label as a new revision."""
+    """Store the label as a new revision. Somebody who has `seen` one may go back to the draft."""
     workspace, user = loop.workspace, name_of(caller)
     record = workspace.scans.hashed(scan)
     receipt = loop.submit(
-        scan, from_runs(runs, workspace.scans.read(record)), user, minutes, overrule
+        scan, from_runs(runs, workspace.scans.read(record)), user, minutes, overrule=seen > 0
     )
     workspace.unfinished.discard(record, user)
-    return acknowledge(receipt) | {
+    return acknowledge(receipt, seen) | {
         "revisions": [asdict(revision) for revision in workspace.revisions.of(scan)]
     }
 

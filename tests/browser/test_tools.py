@@ -63,5 +63,5 @@ def test_each_tool_does_its_job_in_one_undo_step(viewer):
 
     viewer.press("Island")
     viewer.drag((0, 0, 0))
-    expect(viewer.page.get_by_role("alert")).to_contain_text("main body of the LA cavity")
+    expect(viewer.page.get_by_text("main body of the LA cavity")).to_be_visible()
     viewer.forgive("422")

@@ -28,6 +28,18 @@ class Receipt:
 
     revision: Revision
     notes: list[str]
+    #: The revision that was the newest until now.
+    replaced: Revision | None
+
+    def told_to(self, seen: int = 0) -> list[str]:
+        """The notes, for somebody who has seen the revisions up to a number."""
+        if self.replaced is None or self.replaced.number == seen:
+            return self.notes
+        author, number = self.replaced.author, self.replaced.number
+        return [
+            f"{author} had already labelled this scan. That is kept, as revision {number}.",
+            *self.notes,
+        ]
 
 
 class Submissions:
@@ -68,18 +80,13 @@ class Submissions:
         workspace.scans.release(scan_id, author)
 
         notes = []
-        if earlier:
-            notes.append(
-                f"{earlier[-1].author} had already labelled this scan. "
-                f"That is kept, as revision {earlier[-1].number}."
-            )
         if revision.accepted:
             notes.append("The draft was accepted unchanged, so the model will not learn from it.")
         if missing := [structure.title for structure in label.missing]:
             notes.append(f"Left empty, and so taken as not labelled: {', '.join(missing)}.")
         if revision.flag:
             notes.append(f"It is kept out of training until it is confirmed: {revision.flag}.")
-        return Receipt(revision, notes)
+        return Receipt(revision, notes, earlier[-1] if earlier else None)
 
     def adopt(self, scan_id: str) -> None:
         """Make a revision of whatever somebody has put in `labels/final` for a scan.

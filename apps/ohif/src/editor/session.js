@@ -116,8 +116,7 @@ export class Session {
     const { scan, label } = state;
     const runs = label.toRuns();
     await this.#unfinished.pause();
-    // Here a person sees the correction first, so going back to the draft is their own choice.
-    const query = { scan: scan.id, minutes: this.#unfinished.minutes, overrule: scan.revisions.length > 0 };
+    const query = { scan: scan.id, minutes: this.#unfinished.minutes, seen: scan.revisions.length };
     const reply = await call('PUT', '/api/label', query, runs).catch(error => {
       this.#unfinished.keep(runs);
       throw new Error(`Not submitted. ${error.message} Your edits are still here.`);
