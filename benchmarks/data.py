@@ -96,4 +96,4 @@ def is_right(label: LabelMap) -> bool:
 def show(title: str, values: Iterable[float] | float, digits: int = 3) -> None:
     """Print one line of results."""
     text = " / ".join(f"{value:.{digits}f}" for value in np.atleast_1d(values))
-    print(f"{title:<64}{text}", flush=True)
+    print(f"{title:<63} {text}", flush=True)

@@ -27,6 +27,7 @@ from biatrial.volumes.schemes import Scheme
 _TRAIN = """
 import sys, time, torch
 from nnunetv2.run.run_training import get_trainer_from_args
+torch.set_num_threads(2)
 trainer = get_trainer_from_args("1", "3d_fullres", "all", device=torch.device("cpu"))
 trainer.on_train_start()
 seconds, began, steps = float(sys.argv[1]), time.monotonic(), 0
@@ -83,7 +84,7 @@ class Peer:
         folders = {
             f"nnUNet_{name}": str(self.home / name) for name in ("raw", "preprocessed", "results")
         }
-        environment = os.environ | folders | {"nnUNet_n_proc_DA": "0", "nnUNet_compile": "0"}
+        environment = os.environ | folders | {"nnUNet_n_proc_DA": "1", "nnUNet_compile": "0"}
         command = [Path(os.environ["NNUNET_BIN"], program), *arguments]
         return subprocess.check_output(command, env=environment, text=True)
 

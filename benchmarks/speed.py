@@ -1,14 +1,16 @@
 """A draft's speed against the published method and nnU-Net, side by side; then every action's.
 
-python -m benchmarks.speed [--no-peers]
+python -m benchmarks.speed [--no-peers] [--no-mirroring]
 
 Paper-size TASSNet and nnU-Net have untrained weights, which cost the same time.
 """
 
 import copy
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -23,9 +25,12 @@ from benchmarks.actions import timed
 from biatrial.networks.unet import InstanceNorm
 from biatrial.segmentation import pipeline
 from biatrial.segmentation.devices import working_dtype
-from biatrial.segmentation.model import Model
+from biatrial.segmentation.model import STARTER, Model
 from biatrial.segmentation.pipeline import Location, Segmenter, network_input
+from biatrial.training.patches import draw_patch
+from biatrial.training.progress import Budget
 from biatrial.training.recipe import load_recipe
+from biatrial.training.runs import Run
 from biatrial.volumes.files import read_scan, write_volume
 from biatrial.volumes.volume import Scan
 
@@ -117,12 +122,12 @@ def against_plain(folder: Path) -> float:
     return ours
 
 
-def against_nnunet(folder: Path, ours: float, cold: float) -> None:
+def against_nnunet(folder: Path, ours: float, cold: float, with_mirroring: bool) -> None:
     """Its plan is made from the whole scan."""
     scan, nnunet = data.whole_scan(), peer.Peer(folder / "nnunet")
     nnunet.train([(scan, data.drafting(None)(scan))] * 5, seconds=0)
     write_volume(scan, folder / "images/scan_0000.nii.gz")
-    for mirroring in (False, True):
+    for mirroring in sorted({False, with_mirroring}):
         predict = partial(
             nnunet.predict, folder / "images", folder / f"labels-{mirroring}", mirroring
         )
@@ -131,7 +136,24 @@ def against_nnunet(folder: Path, ours: float, cold: float) -> None:
         data.show(title, [seconds, seconds / cold, seconds / ours], 1)
 
 
-def main(peers: bool = True) -> None:
+def loading_share(folder: Path) -> float:
+    """Of fine-tuning on the CPU."""
+    reports, drawing = [], []
+
+    def timed_draw(*arguments: object) -> object:
+        began = time.perf_counter()
+        patch = draw_patch(*arguments)
+        drawing.append(time.perf_counter() - began)
+        return patch
+
+    run = Run(load_recipe("finetune"), Budget(steps=50), folder / "tuned", CPU, STARTER)
+    with mock.patch("biatrial.training.trainer.draw_patch", timed_draw):
+        noting = replace(run, report=lambda progress: reports.append(time.perf_counter()))
+        noting.learn(data.examples("biatrial/pool")[:1])
+    return sum(drawing[-30:]) / (reports[-1] - reports[-31])
+
+
+def main(peers: bool = True, mirroring: bool = True) -> None:
     """Print the table."""
     with tempfile.TemporaryDirectory() as temporary:
         folder, source = Path(temporary), data.real("full-scan/lge.nii.gz")
@@ -146,7 +168,8 @@ def main(peers: bool = True) -> None:
         if peers:
             ours = against_plain(folder)
             if peer.is_installed():
-                against_nnunet(folder, ours, cold)
+                against_nnunet(folder, ours, cold, mirroring)
+        data.show("a training step's share for loading and augmentation", loading_share(folder), 2)
         actions.time_all(folder)
 
 

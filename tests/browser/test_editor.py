@@ -89,6 +89,11 @@ def test_the_whole_job(server, visit):
     expect(page.locator("#volumes")).to_contain_text(f"LA cavity {draft.volume_ml(4):.0f} ml")
     assert page.evaluate("[...document.querySelectorAll('.bi-panel')].at(-1).scrollHeight") < 660
 
+    doubtful = viewer.http.post(f"/api/open?scan={first}").json()["doubtful_slice"]
+    viewer.keys("d")
+    there = draft.reoriented("LPS").grid.to_world((0, 0, doubtful))
+    eventually(lambda: abs(viewer.on_screen(there)[2]) < 0.2)
+
     corner = somewhere(draft, 3)
     viewer.keys("1", "l")
     viewer.drag(*(corner + (x, y, 0) for x, y in [(-5, -5), (5, -5), (5, 5), (-5, 5)]))

@@ -9,6 +9,7 @@ import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import nrrd
 import numpy as np
 import pytest
 import torch
@@ -22,7 +23,17 @@ from biatrial.networks.unet import UNetSpec
 from biatrial.segmentation.model import Architecture, Model
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import resample
-from tests.support import command, renumbered, same, saved, scan, sides_swapped, three_class, truth
+from tests.support import (
+    NAMES,
+    command,
+    renumbered,
+    same,
+    saved,
+    scan,
+    sides_swapped,
+    three_class,
+    truth,
+)
 
 LA_ONLY = renumbered(truth(), [0, 0, 0, 0, 4])
 
@@ -106,6 +117,20 @@ def test_biatria_brings_its_patients_sites_and_split(tmp_path):
         "Utah_image_0001": Entry("7", "Utah", Split.TEST),
         "Waikato_image_0001": Entry("waikato_image_0001", "Waikato"),
     }
+
+
+def test_slicers_files_are_imported_by_their_names(tmp_path):
+    files = {"images/a.nii": scan(), "labels/a.seg.nrrd": renumbered(truth(), [0, 2, 1, 4, 3])}
+    path = str(lay_out(tmp_path / "in", files) / "labels/a.seg.nrrd")
+    values, header = nrrd.read(path)
+    for n, (name, value) in enumerate(zip(NAMES, "2143", strict=True)):
+        header |= {
+            f"Segment{n}_Name": name,
+            f"Segment{n}_LabelValue": value,
+            f"Segment{n}_Layer": "0",
+        }
+    nrrd.write(path, values, header)
+    assert same(imported(tmp_path / "in")[0]["a"], truth())
 
 
 def test_the_2018_challenge_gets_its_true_spacing(tmp_path):

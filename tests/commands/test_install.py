@@ -1,9 +1,12 @@
 """The wheel, away from the checkout; and that nothing in it calls out."""
 
+import importlib.metadata
 import subprocess
 import sys
 
 import httpx2
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from benchmarks.servers import REPOSITORY, Server
 from tests.support import SAMPLES, scan_file
@@ -65,3 +68,16 @@ def test_training_makes_no_connection_and_looks_up_no_host(tmp_path):
 
 def test_the_core_needs_only_the_numerical_libraries():
     assert subprocess.check_output([sys.executable, "-c", BARE, scan_file()], text=True) == "[]\n"
+
+
+def test_the_metadata_refuses_what_cannot_start():
+    package = importlib.metadata.metadata("biatrial")
+    needs = {
+        need.name: need.specifier for need in map(Requirement, package.get_all("Requires-Dist"))
+    }
+    assert "3.13" not in SpecifierSet(package["Requires-Python"])
+    assert "3.0.2" not in needs["pydicom"]
+    assert "2.0.0" not in needs["numpy"]
+    for line in (REPOSITORY / "requirements.txt").read_text().splitlines():
+        name, _, pinned = line.partition("==")
+        assert name not in needs or pinned in needs[name], line

@@ -15,6 +15,7 @@ from biatrial.volumes.files import (
     image_files,
     read_scan,
     read_unchecked,
+    suffix_of,
     write_volume,
 )
 from biatrial.volumes.grid import Spacing
@@ -106,7 +107,9 @@ def _read(source: Source, spacing: Spacing | None) -> tuple[Volume, LabelMap | N
         return found
 
     scan = volume(source.scan)
-    if source.label and not source.values:
+    if source.label and suffix_of(source.label.name) == ".seg.nrrd":  # it names its own segments
+        label = read_label(source.label)
+    elif source.label and not source.values:
         label = from_values(volume(source.label), source.scheme)
     elif source.label and source.values:
         values = volume(source.label)
