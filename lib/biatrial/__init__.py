@@ -1,6 +1,5 @@
 """Drafts the walls and cavities of both atria in LGE-MRI, and learns from corrections."""
 
-import os
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,9 +12,6 @@ if TYPE_CHECKING:
 
 __all__ = ["BiatrialError", "measure", "segment"]
 __version__ = VERSION
-
-# Without huge pages for its large tensors, torch spends a sixth of a draft on page faults.
-os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 def segment(
