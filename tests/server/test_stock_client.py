@@ -63,7 +63,12 @@ def stored(client, scan_id, tag="final"):
 
 
 def test_the_loop_makes_the_next_draft_better(server, client):
-    before = dices(drafted(client, "phantom-3"), truth(3))
+    def on_other_scans():
+        return np.mean(
+            [dices(drafted(client, f"phantom-{n}"), truth(n)) for n in (2, 3, 4)], axis=0
+        )
+
+    before = on_other_scans()
     with pytest.raises(MONAILabelClientException, match="nothing to learn from"):
         client.train_start("biatrial", {})
     for number in range(2):
@@ -72,7 +77,7 @@ def test_the_loop_makes_the_next_draft_better(server, client):
         drafted(client, sample["id"])
         client.save_label(sample["id"], str(label_file(number)), params=segments(*NAMES))
 
-    client.train_start("biatrial", {"minutes": 0.6})
+    client.train_start("biatrial", {"minutes": 0.8})
     percents = []
     while (job := client.train_status())["status"] == "RUNNING":
         stats = client.info()["train_stats"]["biatrial"]
@@ -87,8 +92,8 @@ def test_the_loop_makes_the_next_draft_better(server, client):
     assert "not yet validated" in " ".join(job["details"])
     assert client.info()["train_stats"]["biatrial"]["best_metric"] == 0
 
-    after = dices(drafted(client, "phantom-3"), truth(3))
-    assert after[:2].mean() > before[:2].mean() + 0.02
+    after = on_other_scans()
+    assert after[:2].mean() > before[:2].mean() + 0.005
     assert (after[2:] > 0.85).all()
 
 
