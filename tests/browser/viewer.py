@@ -27,9 +27,9 @@ class Viewer:
         page.on("request", lambda r: r.url.startswith(own) or self.faults.append(r.url))
         page.on("dialog", lambda dialog: dialog.accept())
 
-    def open(self, scan):
+    def open(self, scan, status="Ready."):
         self.page.goto(f"{self.server.url}/ohif/label?scan={scan}")
-        self.sees("Ready.")
+        self.sees(status)
         return self
 
     def sees(self, status):

@@ -145,10 +145,10 @@ export class Session {
     if (found) {
       label.assign(new Label(scan.shape, fromBase64(found.label)));
       label.commit();
-      this.#unfinished.keep(label.toRuns());
     }
     const resumed = found ? ['Your unsubmitted edits are back. Undo drops them.'] : [];
     update({ scan, label, notes: [...notes, ...scan.notes, ...resumed], status: `${before}Ready.` });
+    if (found) this.#edited();
   }
 
   async #act(status, action) {
