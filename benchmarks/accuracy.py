@@ -141,7 +141,7 @@ def measures(folder: Path) -> None:
     keys = ("cavity_ml", "wall_ml", "wall_thickness_mm", "sphericity")
 
     def numbers(scan: Scan, label: LabelMap) -> list[list[float]]:
-        both = Study.of("", scan, label, Origin.UNKNOWN, Thresholds()).measures().values()
+        both = Study.of("", scan, label, Origin.UNKNOWN, Thresholds()).measures.values()
         return [[*(getattr(m, key) for key in keys), m.enhancement[0].percent] for m in both]
 
     experts = np.array([numbers(*pair) for pair in data.pairs("biatrial/test")])

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from biatrial.analysis.metrics import added_path_mm, dice
 from biatrial.datasets.folder import Example, examples_in
-from biatrial.errors import NoAtriaError
 from biatrial.segmentation.batch import load_segmenter
 from biatrial.volumes.files import read_scan
 from biatrial.volumes.schemes import Scheme
@@ -56,15 +55,7 @@ def whole_scan() -> Scan:
 
 def drafting(model: Path | None) -> Drafting:
     """A model's drafts. A scan that it refuses gets an empty label, and so a Dice of 0."""
-    segmenter = load_segmenter(model, "auto")
-
-    def draft(scan: Scan) -> LabelMap:
-        try:
-            return segmenter.segment(scan)
-        except NoAtriaError:
-            return LabelMap(np.zeros(scan.grid.shape, np.uint8), scan.affine)
-
-    return draft
+    return load_segmenter(model, "auto").segment_or_empty
 
 
 def dices(label: NDArray[np.uint8], true: NDArray[np.uint8]) -> NDArray[np.float64]:

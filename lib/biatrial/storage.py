@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from biatrial.errors import ConflictError
+
 
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
@@ -28,6 +30,12 @@ def atomic(target: Path) -> Iterator[Path]:
         if staged.is_dir():
             shutil.rmtree(staged)
         staged.unlink(missing_ok=True)
+
+
+def require_vacant(folder: Path) -> None:
+    """Refuse a place for a new folder where something would be overwritten."""
+    if folder.is_file() or any(folder.glob("*")):
+        raise ConflictError(f"{folder}: it already exists. Choose a new folder.")
 
 
 def write_bytes(target: Path, content: bytes) -> None:

@@ -81,7 +81,7 @@ def test_tassnets_learning_rate(epoch, t):
 def test_the_ensemble_is_as_published():
     members = TWELVE.architecture.members.values()
     assert Counter(spec.encoder for spec in members) == dict.fromkeys(
-        ("plain", "resnet34", "efficientnet-b0", "vgg16"), 3
+        ("plain", "resnet34", "efficientnet_b0", "vgg16_bn"), 3
     )
     assert len({(spec.encoder, spec.split) for spec in members}) == 12
     assert (TWELVE.members.epochs, TWELVE.fusion.epochs) == (300, 30)

@@ -85,7 +85,7 @@ class Results:
         write_bytes(folder / "cases.csv", as_csv(cases))
         write_bytes(folder / "dice.png", figures.box_plot(self._dices()))
         images = labels.absolute().with_name("images")
-        scans = image_files(images) if images.is_dir() else {}
+        scans = image_files(images, missing_ok=True)
         files = {name: pair for name, *pair in pairs(predictions, labels, among=self.patients)}
         for rank, case in self._notable_cases().items():
             predicted, true = (

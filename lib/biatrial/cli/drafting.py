@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from biatrial.cli.options import Device, LabelScheme, ModelFolder, RayAddress
-from biatrial.errors import ConflictError
+from biatrial.storage import require_vacant
 
 commands = typer.Typer()
 
@@ -68,8 +68,8 @@ def evaluate(
     from biatrial.analysis.results import Results
     from biatrial.datasets.manifest import entries_of
 
-    if table and any(table.glob("*")):
-        raise ConflictError(f"{table}: it already exists. Choose a new folder for the table.")
+    if table:
+        require_vacant(table)
     models = {
         str(path): evaluation.evaluate(path, labels, scheme)
         for path in (predictions, against)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from biatrial.datasets.manifest import MANIFEST, Entry, Split, write_manifest
 from biatrial.errors import ConflictError
-from biatrial.storage import atomic
+from biatrial.storage import atomic, require_vacant
 from biatrial.volumes.files import write_volume
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap, Scan
@@ -29,8 +29,7 @@ def export(cases: Iterable[tuple[str, Entry, Scan, LabelMap]], out: Path, layout
 
     In the other programs' layouts, locked test patients go to `imagesTs` and `labelsTs`.
     """
-    if out.is_file() or any(out.glob("*")):
-        raise ConflictError(f"{out}: it already exists. Choose a new folder.")
+    require_vacant(out)
     entries: dict[str, Entry] = {}
     pairs: dict[str, list[dict[str, str]]] = {"Tr": [], "Ts": [], "": []}
     with atomic(out) as staged:

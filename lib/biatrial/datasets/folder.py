@@ -34,7 +34,7 @@ class Example:
             raise LabelError(f"{self.scan.name}: it has no label. Add one of the same name.")
         scan = read_scan(self.scan)
         label = read_label(self.label, self.scheme).placed_on(scan.grid)
-        if not label.counts.any():
+        if label.is_empty:
             raise LabelError(
                 f"{self.label.name}: the label is empty. Remove it, or label the atria."
             )
@@ -46,7 +46,7 @@ def examples_in(
 ) -> list[Example]:
     """The labelled scans of a data set; with `unlabelled`, the others too."""
     scans = image_files(folder / "images")
-    labels = image_files(folder / "labels") if (folder / "labels").exists() else {}
+    labels = image_files(folder / "labels", missing_ok=True)
     if not labels and not unlabelled:
         raise LabelError(f"{folder / 'labels'}: it holds no labels. Add one for each scan.")
     for name in sorted(labels.keys() - scans.keys()):

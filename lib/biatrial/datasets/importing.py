@@ -19,15 +19,15 @@ from biatrial.volumes.files import (
     write_volume,
 )
 from biatrial.volumes.grid import Spacing
-from biatrial.volumes.labels import from_values, has_thick_wall, read_label, values_in
+from biatrial.volumes.labels import from_values, has_thick_wall, paint, read_label, values_in
 from biatrial.volumes.morphology import Mask, with_wall
 from biatrial.volumes.schemes import Scheme
-from biatrial.volumes.structures import CAVITIES, WALLS, Structure
+from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap, Volume
 
 
 @dataclass(frozen=True)
-class Imported:
+class Added:
     """What became of one scan."""
 
     name: str
@@ -43,7 +43,7 @@ class Imported:
 
 def import_sources(
     sources: Sequence[Source], out: Path, spacing: Spacing | None, dry_run: bool
-) -> Iterator[Imported | BiatrialError]:
+) -> Iterator[Added | BiatrialError]:
     """Add scans to a data set, which may hold others already. A bad one does not stop the rest.
 
     Args:
@@ -52,7 +52,7 @@ def import_sources(
         spacing: the true one, in place of whatever the headers say.
         dry_run: read and check everything, and write nothing.
     """
-    present = image_files(out / "images") if (out / "images").is_dir() else {}
+    present = image_files(out / "images", missing_ok=True)
     names = [*present, *(source.name for source in sources)]
     for name in (name for name in names if names.count(name) > 1):
         raise ConflictError(f"{out}: two scans would be called {name}. Choose another --out.")
@@ -76,11 +76,11 @@ def import_sources(
                 write_volume(label, out / f"labels/{source.name}.nii.gz")
             write_manifest(out / "images" / MANIFEST, entries)
         structures = [s.title for s in Structure if label and s not in label.missing]
-        yield Imported(source.name, str(scan.grid), structures, twins[0] if twins else None)
+        yield Added(source.name, str(scan.grid), structures, twins[0] if twins else None)
 
 
 def _likenesses(dataset: Path, scans: Mapping[str, Path]) -> Iterator[tuple[str, Likeness]]:
-    labels = image_files(dataset / "labels") if (dataset / "labels").is_dir() else {}
+    labels = image_files(dataset / "labels", missing_ok=True)
     for name, path in scans.items():
         label = read_label(labels[name], Scheme.FOUR_CLASS) if name in labels else None
         yield name, Likeness.of(read_scan(path), label)
@@ -130,7 +130,6 @@ def _read(source: Source, spacing: Spacing | None) -> tuple[Volume, LabelMap | N
 
 
 def _from_masks(masks: Sequence[tuple[str, Volume]], scan: Volume) -> LabelMap:
-    """Where masks overlap, a wall wins over a cavity, as everywhere."""
     named: dict[str | None, Mask] = {}
     for name, mask in masks:
         if name.casefold() == "background":
@@ -145,6 +144,5 @@ def _from_masks(masks: Sequence[tuple[str, Volume]], scan: Volume) -> LabelMap:
         )
         named[title] = named.get(title, False) | (placed.voxels > 0)
     label = LabelMap(np.zeros(scan.grid.shape, np.uint8, order="F"), scan.affine, masks[0][1].name)
-    for structure in (*CAVITIES, *WALLS):
-        np.copyto(label.voxels, np.uint8(structure), where=named.get(structure.title, False))
+    paint(label.voxels, {s: named[s.title] for s in Structure if s.title in named})
     return with_wall(label, named[WALL]) if WALL in named else label

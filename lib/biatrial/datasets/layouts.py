@@ -137,10 +137,10 @@ def _own(folder: Path) -> Iterator[Source]:
     """`labels/NAME.suffix`, or a mask for each structure as `labels/NAME/STRUCTURE.suffix`."""
     if not (folder / "images").is_dir():
         return
-    labels = image_files(folder / "labels") if (folder / "labels").is_dir() else {}
+    labels = image_files(folder / "labels", missing_ok=True)
     scans = image_files(folder / "images")
     for name, entry in entries_of(folder, scans).items():
-        masks = image_files(folder / "labels" / name) if (folder / "labels" / name).is_dir() else {}
+        masks = image_files(folder / "labels" / name, missing_ok=True)
         yield Source(name, scans[name], labels.get(name), masks=masks, entry=entry)
 
 

@@ -32,7 +32,7 @@ class Protocol:
     enhancement: float
     noise: float
     #: The thickness that the RA's and the LA's walls are drawn with.
-    wall_mm: tuple[float, float] = (3.3, 2.7)
+    wall_mm: tuple[float, float] = (3.6, 2.5)
 
     @classmethod
     def random(cls, chance: Chance) -> Self:

@@ -11,14 +11,13 @@ import torch
 from biatrial.analysis.metrics import dice
 from biatrial.analysis.plausibility import draft_warning
 from biatrial.datasets.repeats import Likeness
-from biatrial.errors import NoAtriaError
 from biatrial.loop.plan import Correction, Plan, SitePlan
 from biatrial.segmentation.model import Model
 from biatrial.segmentation.pipeline import Segmenter
 from biatrial.volumes.files import read_scan
 from biatrial.volumes.labels import read_own_label
 from biatrial.volumes.structures import Structure
-from biatrial.volumes.volume import LabelMap, Scan
+from biatrial.volumes.volume import Scan
 from biatrial.workspace.versions import Evidence, SiteResult, Verdict
 
 _LARGEST_CLASS_LOSS = 0.02
@@ -107,7 +106,7 @@ def _mean_dice(model: Segmenter, corrections: Sequence[Correction]) -> Dices:
 def _dice_where_edited(model: Segmenter, correction: Correction) -> Iterator[tuple[str, float]]:
     """Slices that a person left alone are the served model's own work, and would flatter it."""
     scan, label = correction.example.read()
-    predicted = _drafted(model, scan) or label.with_voxels(np.zeros_like(label.voxels))
+    predicted = model.segment_or_empty(scan)
     labelled = [structure for structure in Structure if structure not in label.missing]
     true, guess = (volume.reoriented("LPS").voxels for volume in (label, predicted))
     draft = (
@@ -123,12 +122,5 @@ def _dice_where_edited(model: Segmenter, correction: Correction) -> Iterator[tup
 
 
 def _is_plausible(model: Segmenter, scan: Scan) -> bool:
-    draft = _drafted(model, scan)
-    return draft is not None and draft_warning(draft) is None
-
-
-def _drafted(model: Segmenter, scan: Scan) -> LabelMap | None:
-    try:
-        return model.segment(scan)
-    except NoAtriaError:
-        return None
+    draft = model.segment_or_empty(scan)
+    return not draft.is_empty and draft_warning(draft) is None

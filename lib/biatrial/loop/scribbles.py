@@ -90,7 +90,7 @@ class Scribbles:
         key = scan_id, user, f"{draft.origin} {draft.scan_digest}"
         history = self._histories.get(key) or _History.begun(self._loop.drafter.label_of(draft))
         label = label.placed_on(history.base.grid)
-        if not label.counts.any():
+        if label.is_empty:
             raise LabelError(f"{label.name}: the label is empty. Run the model first.")
         if marks is not None:
             label = history.uncovered(label, np.concatenate(marks))

@@ -122,7 +122,7 @@ class Submissions:
         draft = self._drafter.last_given(scan_id)
         drafted = None if draft.failure else self._drafter.label_of(draft)
         label = label.placed_on((drafted or workspace.scans.read(scan)).grid)
-        if not label.counts.any():
+        if label.is_empty:
             raise LabelError(
                 f"{label.name}: the label is empty. Draw the atria, or set the scan aside."
             )

@@ -1,27 +1,35 @@
 """The twelve-model ensemble's networks: 2D U-Nets with batch normalisation, on four encoders."""
 
 import itertools
-from typing import Literal
+from typing import Literal, Self
 
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from biatrial.networks.encoders import TimmName, load_imagenet, timm_encoder
 from biatrial.networks.member import Member
 
 _DROPOUT = 0.2
 _SLICES_AT_A_TIME = 4
-_VGG16_BLOCKS = ((1, 2), (2, 2), (4, 3), (8, 3), (8, 3))  # widths in units of the first, and depths
 
 
 class SliceNetSpec(Member):
     """The shape of one network."""
 
-    encoder: Literal["plain", "resnet34", "efficientnet-b0", "vgg16"]
-    #: Features at the first level; the published networks have 64. EfficientNet's are fixed.
+    encoder: Literal["plain"] | TimmName
+    #: Whether training starts from timm's ImageNet weights, which means a download.
+    pretrained: bool = False
+    #: Features at the first level of the decoder and of the plain encoder; 64 as published.
     width: int = Field(64, ge=4, le=256, multiple_of=4)
     dimensions: Literal[2] = 2
+
+    @model_validator(mode="after")
+    def _check_weights(self) -> Self:
+        if self.pretrained and self.encoder == "plain":
+            raise ValueError("the plain encoder has no pretrained weights")
+        return self
 
 
 class SliceNet(nn.Module):
@@ -50,9 +58,14 @@ class SliceNet(nn.Module):
         logits = torch.cat([self._planes(group) for group in groups])[..., :rows, :columns]
         return logits.unflatten(0, (batch, slices)).transpose(1, 2)
 
+    def pretrain(self) -> None:
+        """Load the pretrained encoder, if the description asks for one."""
+        if self.spec.pretrained and self.spec.encoder != "plain":
+            load_imagenet(self.encoder, self.spec.encoder)
+
     def _planes(self, planes: Tensor) -> Tensor:
         *skips, features = self.encoder(planes)
-        if self.spec.encoder != "vgg16":
+        if self.spec.encoder != "vgg16_bn":
             skips.insert(0, planes)
         for up, merge, skip in zip(self.up, self.merge, reversed(skips), strict=True):
             features = merge(torch.cat([up(features), skip.to(features.dtype)], 1))
@@ -69,44 +82,16 @@ class Stages(nn.ModuleList):
 
 def _encoder(spec: SliceNetSpec) -> tuple[nn.Module, list[int]]:
     """An encoder, and its features at full resolution and at each halving."""
-    from monai.networks.nets import efficientnet, resnet  # slow to import
-
-    widths = [spec.width * 2**level for level in range(4)]
-    match spec.encoder:
-        case "plain":
-            downs = [
-                _unit(nn.Conv2d(fine, coarse, 4, 2, 1, bias=False), nn.LeakyReLU(0.2))
-                for fine, coarse in itertools.pairwise([1, *widths])
-            ]
-            bottleneck = _unit(_convolution(widths[-1], widths[-1]), nn.LeakyReLU(0.2))
-            return Stages([*downs[:-1], nn.Sequential(downs[-1], bottleneck)]), [1, *widths]
-        case "resnet34":
-            net = resnet.ResNet(
-                "basic", [3, 4, 6, 3], widths, 2, 1, conv1_t_stride=2, feed_forward=False
-            )
-            stem, first = (
-                nn.Sequential(net.conv1, net.bn1, net.act),
-                nn.Sequential(net.maxpool, net.layer1),
-            )
-            return Stages([stem, first, net.layer2, net.layer3, net.layer4]), [
-                1,
-                spec.width,
-                *widths,
-            ]
-        case "efficientnet-b0":
-            features = efficientnet.EfficientNetBNFeatures(
-                "efficientnet-b0", pretrained=False, in_channels=1
-            )
-            del features._conv_head, features._bn1, features._fc  # the classifier's
-            return features, [1, 16, 24, 40, 112, 320]
-        case "vgg16":
-            stages, outputs = Stages(), [1]
-            for factor, depth in _VGG16_BLOCKS:
-                sizes = itertools.pairwise([outputs[-1], *[spec.width * factor] * depth])
-                units = [_unit(_convolution(*pair), nn.ReLU(), dropout=0) for pair in sizes]
-                stages.append(nn.Sequential(*[nn.MaxPool2d(2)] * bool(stages), *units))
-                outputs.append(spec.width * factor)
-            return stages, outputs[1:]
+    if spec.encoder != "plain":
+        encoder, widths = timm_encoder(spec.encoder)
+        return encoder, widths if spec.encoder == "vgg16_bn" else [1, *widths]
+    widths = [1, *(spec.width * 2**level for level in range(4))]
+    *downs, last = (
+        _unit(nn.Conv2d(fine, coarse, 4, 2, 1, bias=False), nn.LeakyReLU(0.2))
+        for fine, coarse in itertools.pairwise(widths)
+    )
+    bottleneck = _unit(_convolution(widths[-1], widths[-1]), nn.LeakyReLU(0.2))
+    return Stages([*downs, nn.Sequential(last, bottleneck)]), widths
 
 
 def _decoder_level(
@@ -117,7 +102,7 @@ def _decoder_level(
         case "plain":
             up = _unit(nn.ConvTranspose2d(coarse, width, 4, 2, 1, bias=False), nn.LeakyReLU(0.2))
             return up, nn.Conv2d(width + skip, width, 1)
-        case "vgg16":
+        case "vgg16_bn":
             merge = _unit(_convolution(width + skip, width), nn.ReLU(), dropout=0)
             return nn.ConvTranspose2d(coarse, width, 2, 2), merge
         case _:

@@ -27,6 +27,9 @@ class UNetSpec(Member):
     #: With 2, each 2 x 2 pixels are folded into channels on the way in and unfolded on the way
     #: out: the network labels at full resolution for a quarter of the work.
     fold: Step = 1
+    #: Whether the finest level, where most of the work is, stays within slices after its first
+    #: convolution.
+    flat_top: bool = False
 
     @model_validator(mode="after")
     def _check_levels(self) -> Self:
@@ -53,6 +56,18 @@ class InstanceNorm(nn.Module):
         return torch.batch_norm(features, self.weight, self.bias, None, None, True, 0, 1e-5, True)
 
 
+class FlatConv(nn.Conv3d):
+    """A convolution within each slice. Taken as a batch, slices stay in the processor's cache."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Of one scan. In channels-last, nothing is copied."""
+        slices = features.movedim(1, 4).squeeze(0).movedim(3, 1)
+        result = functional.conv2d(
+            slices, self.weight.squeeze(2), None, self.stride[1:], 1, groups=self.groups
+        )
+        return result.movedim(1, 3).unsqueeze(0).movedim(4, 1)
+
+
 class ConvUnit(nn.Sequential):
     """Convolution, normalisation and ReLU."""
 
@@ -64,10 +79,9 @@ class ConvUnit(nn.Sequential):
         stride: tuple[int, int, int] = (1, 1, 1),
         groups: int = 1,
     ) -> None:
-        reach = dimensions - 2
-        kernel, padding = (2 * reach + 1, 3, 3), (reach, 1, 1)
+        kind, kernel = (FlatConv, (1, 3, 3)) if dimensions == 2 else (nn.Conv3d, (3, 3, 3))
         super().__init__(
-            nn.Conv3d(inputs, outputs, kernel, stride, padding, groups=groups, bias=False),
+            kind(inputs, outputs, kernel, stride, 1, groups=groups, bias=False),
             InstanceNorm(outputs),
             nn.ReLU(inplace=True),
         )
@@ -103,8 +117,9 @@ class UNet(nn.Module):
         self.spec = spec
         self.classes = classes
         first, dimensions = spec.widths[0], spec.dimensions
+        top = 2 if spec.flat_top else dimensions
         self.stem = nn.Sequential(
-            ConvUnit(spec.fold**2, first, dimensions), ConvUnit(first, first, dimensions)
+            ConvUnit(spec.fold**2, first, dimensions), ConvUnit(first, first, top)
         )
         self.down, self.up, self.merge = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         for fine, coarse, across in zip(
@@ -118,7 +133,7 @@ class UNet(nn.Module):
                 )
             )
             self.up.insert(0, nn.ConvTranspose3d(coarse, fine, stride, stride, bias=False))
-            self.merge.insert(0, ConvUnit(fine, fine, dimensions))
+            self.merge.insert(0, ConvUnit(fine, fine, dimensions if self.merge else top))
         self.head = nn.Conv3d(first, classes * spec.fold**2, 1)
         for weight in self.parameters():
             if weight.ndim == 5:
@@ -126,14 +141,23 @@ class UNet(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """Logits of shape (1, classes, k, j, i)."""
-        features = self.stem(self._folded(image))
-        skips = []
-        for down in self.down:
-            skips.append(features)
-            features = down(features)
-        for up, merge, skip in zip(self.up, self.merge, reversed(skips), strict=True):
-            features = merge(skip + _cut_to(up(features), skip))
-        return _cut_to(self._unfolded(self.head(features)), image)
+        return _cut_to(self._unfolded(self.head(self._features(image))), image)
+
+    def sampled(self, image: Tensor, beside: Tensor, blocks: slice) -> tuple[Tensor, Tensor]:
+        """The logits of some blocks of pixels, for much less work than picking them from all.
+
+        Args:
+            image: shape (1, 1, k, j, i), in whole blocks.
+            beside: any values of shape (k, j, i).
+            blocks: which of the flattened blocks.
+
+        Returns:
+            Logits of shape (classes, n), and the values of `beside` at those n voxels.
+        """
+        features = self._features(image).movedim(1, 4).flatten(0, 3)[blocks]
+        logits = functional.linear(features, self.head.weight.flatten(1), self.head.bias).T
+        values = self._folded(beside[None, None])[0].flatten(1)[:, blocks]
+        return logits.reshape(self.classes, -1), values.flatten()
 
     def responses(self, image: Tensor) -> Tensor:
         """The spread of each filter's output in the stem, before it is normalised."""
@@ -144,6 +168,16 @@ class UNet(nn.Module):
             if not isinstance(layer, nn.Sequential):
                 features = layer(features)
         return torch.cat(spreads)
+
+    def _features(self, image: Tensor) -> Tensor:
+        features = self.stem(self._folded(image))
+        skips = []
+        for down in self.down:
+            skips.append(features)
+            features = down(features)
+        for up, merge, skip in zip(self.up, self.merge, reversed(skips), strict=True):
+            features = merge(skip + _cut_to(up(features), skip))
+        return features
 
     def _folded(self, image: Tensor) -> Tensor:
         fold = self.spec.fold

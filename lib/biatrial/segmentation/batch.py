@@ -82,7 +82,7 @@ def segment_file(
 
 def _scans_at(path: Path) -> list[Path]:
     """A folder's images; or, where it has none, the folder itself, which should then be DICOM."""
-    return list(image_files(path).values()) or [path] if path.is_dir() else [path]
+    return list(image_files(path, missing_ok=True).values()) or [path]
 
 
 def _write_seg(label: LabelMap, scan: Path, stem: Path) -> Path:

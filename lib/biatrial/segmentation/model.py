@@ -9,12 +9,12 @@ import safetensors.torch
 from pydantic import Discriminator, Field, PositiveInt, Tag, ValidationError
 from torch import Tensor, nn
 
-from biatrial.errors import ConflictError, ModelError, describe_invalid
+from biatrial.errors import ModelError, describe_invalid
 from biatrial.networks.fusion import Fusion
 from biatrial.networks.sliced import SliceNet, SliceNetSpec
 from biatrial.networks.unet import UNet, UNetSpec
 from biatrial.parsing import Strict
-from biatrial.storage import atomic
+from biatrial.storage import atomic, require_vacant
 from biatrial.volumes.structures import Atrium, Structure
 
 STARTER = Path(__file__).with_name("starter")
@@ -161,12 +161,6 @@ def identity(folder: Path) -> str:
     """A short hash of a model's weights."""
     checksums = "".join(sorted(read_description(folder).files.values()))
     return hashlib.sha256(checksums.encode()).hexdigest()[:16]
-
-
-def require_vacant(folder: Path) -> None:
-    """Refuse a place for a model where something would be overwritten."""
-    if folder.is_file() or any(folder.glob("*")):
-        raise ConflictError(f"{folder}: it already exists. Choose a new folder for the model.")
 
 
 def _has_encoder(spec: object) -> bool:

@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 
 from biatrial.errors import BiatrialError
-from biatrial.segmentation.model import DESCRIPTION_FILE, Model, require_vacant
-from biatrial.storage import atomic
+from biatrial.segmentation.model import DESCRIPTION_FILE, Model
+from biatrial.storage import atomic, require_vacant
 from biatrial.volumes.structures import Structure
 
 _LOCALISER_SHAPE = (160, 160, 22)

@@ -93,6 +93,13 @@ class Segmenter:
         """The label of `draft`."""
         return self.draft(scan).label
 
+    def segment_or_empty(self, scan: Scan) -> LabelMap:
+        """The label, or an empty one where no atria are found, which scores a Dice of 0."""
+        try:
+            return self.segment(scan)
+        except NoAtriaError:
+            return LabelMap(np.zeros(scan.grid.shape, np.uint8, order="F"), scan.affine, scan.name)
+
     def probabilities(self, network: nn.Module, image: Tensor) -> Tensor:
         """One network's, of shape (class, k, j, i)."""
         try:

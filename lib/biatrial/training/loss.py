@@ -3,43 +3,71 @@
 import numpy as np
 import torch
 from scipy import ndimage
-from torch import Tensor
+from torch import Tensor, nn
 
+from biatrial.datasets.chance import Chance
+from biatrial.networks.unet import UNet
+from biatrial.segmentation.devices import mixed_precision
 from biatrial.training.schedule import Loss
 
+# Neighbouring voxels teach the same thing, so the loss reads every third one. So do neighbouring
+# slices, of which TASSNet's 2D network sees every other.
+_STRIDE = 3
 _FOCUSING = 2
 _FARTHEST_PIXELS = 50
 
 
-def allowed_set_loss(logits: Tensor, allowed: Tensor, weights: Loss, voxels: slice) -> Tensor:
-    """The loss of one patch. A voxel is right if its class is any of those allowed there.
+def patch_loss(
+    network: nn.Module, image: Tensor, allowed: Tensor, weights: Loss, chance: Chance
+) -> Tensor:
+    """A network's loss on one patch: an image and its targets' bit sets, both (k, j, i)."""
+    sample = slice(chance.pick(range(_STRIDE)), None, _STRIDE)
+    if isinstance(network, UNet) and not weights.log_hausdorff:
+        if network.spec.dimensions == 2:
+            slices = slice(chance.pick(range(2)), None, 2)
+            image, allowed = image[slices], allowed[slices]
+        with mixed_precision(image.device):
+            logits, sets = network.sampled(image[None, None], allowed, sample)
+        return allowed_set_loss(logits, sets, weights)
+
+    with mixed_precision(image.device):
+        logits = network(image[None, None])[0].flatten(1)[:, sample]
+    distances = None
+    if weights.log_hausdorff:
+        distances = _from_outlines(allowed, len(logits)).flatten(1)[:, sample]
+    return allowed_set_loss(logits, allowed.flatten()[sample], weights, distances)
+
+
+def allowed_set_loss(
+    logits: Tensor, sets: Tensor, weights: Loss, distances: Tensor | None = None
+) -> Tensor:
+    """The loss of some voxels. A voxel is right if its class is any of those allowed there.
 
     A class's Dice counts only the voxels where the targets say whether it is there.
 
     Args:
-        logits: shape (classes, k, j, i).
-        allowed: the targets' bit sets, shape (k, j, i).
+        logits: shape (classes, n).
+        sets: the targets' bit sets, shape (n,).
         weights: of the terms.
-        voxels: those of the flattened patch that are read.
+        distances: from each true outline, shape (classes - 1, n), for the Hausdorff term.
     """
-    probability = logits.flatten(1)[:, voxels].float().softmax(0)
+    probability = logits.softmax(0, dtype=torch.float32)
     bit = (1 << torch.arange(len(logits), device=logits.device)).byte()[:, None]
-    sets = allowed.flatten()[voxels]
-    permitted, certain = (sets & bit) > 0, sets == bit
-    right = (probability * permitted).sum(0)
+    permitted, certain = (sets & bit).clamp_(max=1).float(), (sets == bit).byte().float()
+    allowed = probability * permitted
+    right = allowed.sum(0)
     surprise = -(right + 1e-7).log()
 
     overlap = (probability * certain).sum(1)
-    excess = (probability * ~permitted).sum(1)
+    excess = probability.sum(1) - allowed.sum(1)
     smooth = 1e-4 * len(sets)
     dice = (2 * overlap + smooth) / (overlap + excess + certain.sum(1) + smooth)
     loss = weights.cross_entropy * surprise.mean() + weights.dice * (1 - dice[1:].mean())
     if weights.focal:
         loss = loss + weights.focal * (surprise * (1 - right) ** _FOCUSING).mean()
-    if weights.log_hausdorff:
+    if distances is not None:
         # Each mistake counts by its squared distance from the true outline.
-        mistakes = probability * ~permitted + (1 - probability) * certain
-        distances = _from_outlines(allowed, len(logits)).flatten(1)[:, voxels]
+        mistakes = probability - allowed + (1 - probability) * certain
         loss = loss + weights.log_hausdorff * (mistakes[1:] ** 2 * distances**2).mean().log1p()
     return loss
 

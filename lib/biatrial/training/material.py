@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from biatrial.datasets.folder import Example
-from biatrial.errors import NoAtriaError
 from biatrial.segmentation.model import Architecture
 from biatrial.segmentation.pipeline import Segmenter, exceeds_region, region_around
 from biatrial.training.cases import Case
@@ -62,7 +61,5 @@ class Preparation:
         return lessons
 
     def _draft(self, scan: Scan) -> LabelMap | None:
-        try:
-            return self.teacher.segment(scan) if self.teacher else None
-        except NoAtriaError:
-            return None
+        draft = self.teacher.segment_or_empty(scan) if self.teacher else None
+        return None if draft is None or draft.is_empty else draft

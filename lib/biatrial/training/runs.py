@@ -16,8 +16,10 @@ import torch
 from biatrial.cluster import Cluster
 from biatrial.datasets.folder import Example
 from biatrial.errors import BiatrialError
-from biatrial.segmentation.model import Lineage, Model, identity, require_vacant
+from biatrial.networks.sliced import SliceNet
+from biatrial.segmentation.model import Lineage, Model, identity
 from biatrial.segmentation.pipeline import Segmenter
+from biatrial.storage import require_vacant
 from biatrial.training import peers
 from biatrial.training.material import Lesson, Preparation
 from biatrial.training.progress import Budget, Progress, Reporter, silent
@@ -74,14 +76,18 @@ class Run:
             return run.fit(model, lessons, work, inherited)
 
     def starting_model(self) -> Model:
-        """The parent, or the recipe's networks with this seed's random weights."""
+        """The parent, or the recipe's networks with this seed's random or pretrained weights."""
         if self.parent is not None:
             return Model.load(self.parent)
         if self.recipe.architecture is None:
             raise BiatrialError("The recipe has no [architecture]. Add one, or start from a model.")
         with _SEEDING:
             torch.manual_seed(self.seed)
-            return Model.untrained(self.recipe.architecture)
+            model = Model.untrained(self.recipe.architecture)
+        for member in model.members.values():
+            if isinstance(member, SliceNet):
+                member.pretrain()
+        return model
 
     def key(self, *inputs: object) -> str:
         """A short hash of the settings that decide the result, and of some inputs."""

@@ -5,16 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from biatrial.analysis.evaluation import Evaluation, score
 from biatrial.analysis.results import Results
 from biatrial.datasets.folder import Example
-from biatrial.errors import BiatrialError, NoAtriaError
+from biatrial.errors import BiatrialError
 from biatrial.networks.fusion import Fusion
-from biatrial.segmentation.model import DESCRIPTION_FILE, Model, require_vacant
+from biatrial.segmentation.model import DESCRIPTION_FILE, Model
 from biatrial.segmentation.pipeline import Segmenter
+from biatrial.storage import require_vacant
 from biatrial.training import peers
 from biatrial.training.progress import Progress
 from biatrial.training.runs import Run
@@ -41,25 +41,24 @@ def train_and_score(run: Run, examples: Sequence[Example], folds: int | None) ->
         trials = [(run.out, [example for example in examples if example.locked])]
     else:
         trials = _cross_validate(run, learning, folds)
-    tested = [(folder, e) for folder, part in trials for e in part if e.label]
+    tested = [example for _, part in trials for example in part if example.label]
     if peers.rank() or not tested:
         return None
 
     rows: dict[str, Evaluation] = {}
-    for folder, example in tested:
-        name, (scan, truth) = stem_of(example.scan.name), example.read()
-        run.report(Progress(f"scoring {name}"))
-        for row, model in _rows(Model.load(folder)):
-            try:
-                label = Segmenter(model, run.device).segment(scan)
-            except NoAtriaError:
-                label = truth.with_voxels(np.zeros_like(truth.voxels))
-            if row == COMBINED:
-                path = results_folder(run.out) / "predictions" / f"{name}.nii.gz"
-                write_volume(label, path, like=example.scan)
-            scores = score(label, truth, example.scheme or Scheme.FOUR_CLASS)
-            rows.setdefault(row, Evaluation({})).cases[name] = scores
-    return Results(rows, {stem_of(e.scan.name): e.patient for _, e in tested})
+    for folder, part in trials:
+        models = dict(_rows(Model.load(folder)))
+        for example in (example for example in part if example.label):
+            name, (scan, truth) = stem_of(example.scan.name), example.read()
+            run.report(Progress(f"scoring {name}"))
+            for row, model in models.items():
+                label = Segmenter(model, run.device).segment_or_empty(scan)
+                if row == COMBINED:
+                    path = results_folder(run.out) / "predictions" / f"{name}.nii.gz"
+                    write_volume(label, path, like=example.scan)
+                scores = score(label, truth, example.scheme or Scheme.FOUR_CLASS)
+                rows.setdefault(row, Evaluation({})).cases[name] = scores
+    return Results(rows, {stem_of(e.scan.name): e.patient for e in tested})
 
 
 def _cross_validate(

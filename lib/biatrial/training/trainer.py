@@ -13,12 +13,11 @@ from torch import Tensor, nn
 
 from biatrial.datasets.chance import Chance
 from biatrial.errors import BiatrialError
-from biatrial.networks.unet import UNet
-from biatrial.segmentation.devices import mixed_precision, working_dtype
+from biatrial.segmentation.devices import working_dtype
 from biatrial.storage import atomic
 from biatrial.training import peers
 from biatrial.training.cases import Case
-from biatrial.training.loss import allowed_set_loss
+from biatrial.training.loss import patch_loss
 from biatrial.training.optimiser import Optimiser
 from biatrial.training.patches import draw_patch, fitted
 from biatrial.training.progress import Budget
@@ -27,8 +26,6 @@ from biatrial.training.schedule import UNCHANGED, Augmentation, Schedule
 _CHECKPOINT_SECONDS = 20
 _CHECKPOINT_PAUSE_FACTOR = 30  # large networks are saved less often
 _VALIDATION_PATCHES = 24
-# Neighbouring voxels teach the same thing, so the loss reads every third one.
-_LOSS_STRIDE = 3
 
 
 @dataclass(frozen=True)
@@ -124,13 +121,7 @@ class Trainer:
         image, allowed = draw_patch(case, shape, most, chance)
         torch.manual_seed(chance.seed)  # for dropout
         for network in self._stage.networks.values():
-            # Neighbouring slices, too, teach TASSNet's 2D network the same thing.
-            stride = 2 if isinstance(network, UNet) and network.spec.dimensions == 2 else 1
-            slices = slice(chance.pick(range(stride)), None, stride)
-            with mixed_precision(self._device):
-                logits = network(image[None, None, slices])[0]
-            voxels = slice(chance.pick(range(_LOSS_STRIDE)), None, _LOSS_STRIDE)
-            yield allowed_set_loss(logits, allowed[slices], self._schedule.loss, voxels)
+            yield patch_loss(network, image, allowed, self._schedule.loss, chance)
 
     @torch.no_grad()
     def _validate(self, spent: Spent) -> None:

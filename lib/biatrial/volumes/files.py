@@ -51,9 +51,11 @@ def is_dicom(path: Path) -> bool:
         return file.read(132)[128:] == b"DICM"
 
 
-def image_files(folder: Path) -> dict[str, Path]:
+def image_files(folder: Path, missing_ok: bool = False) -> dict[str, Path]:
     """The images directly in a folder, by name less suffix. Hidden files are passed over."""
     if not folder.is_dir():
+        if missing_ok:
+            return {}
         raise VolumeFileError(f"{folder}: there is no such folder. Check the path.")
     found: dict[str, Path] = {}
     for path in sorted(folder.iterdir()):

@@ -11,7 +11,7 @@ from biatrial.errors import LabelError
 from biatrial.volumes.files import read_stored, read_unchecked
 from biatrial.volumes.formats.stored import Segment, Stored
 from biatrial.volumes.grid import bounding_box
-from biatrial.volumes.morphology import is_thick, with_wall
+from biatrial.volumes.morphology import Mask, is_thick, with_wall
 from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.structures import CAVITIES, WALLS, Structure
 from biatrial.volumes.volume import LabelMap, Volume
@@ -48,8 +48,6 @@ def import_label(
     path: Path, name: str, scheme: Scheme | None = None, names: Mapping[int, str] | None = None
 ) -> Imported:
     """Read a label file, by the names of its segments if it has any, else by its values.
-
-    Where segments overlap, a wall wins over a cavity, and the LA over the RA.
 
     Args:
         path: the file.
@@ -98,7 +96,7 @@ def has_thick_wall(label: LabelMap) -> bool:
 
 
 def _by_name(stored: Stored, segments: list[Segment], name: str) -> Imported:
-    masks: dict[Structure, NDArray[np.bool_]] = {}
+    masks: dict[Structure, Mask] = {}
     box = bounding_box(
         stored.layers[..., 0] if stored.layers.shape[3] == 1 else stored.layers.any(3)
     )
@@ -116,12 +114,20 @@ def _by_name(stored: Stored, segments: list[Segment], name: str) -> Imported:
                     f"it to one of {', '.join(structure.title for structure in Structure)}."
                 )
     voxels = np.zeros(stored.layers.shape[:3], np.uint8, order="F")
-    shared = np.zeros_like(voxels[box], bool)
+    overlaps = paint(voxels[box], masks)
+    return Imported(LabelMap(voxels, stored.affine, name), overlaps)
+
+
+def paint(voxels: NDArray[np.uint8], masks: Mapping[Structure, Mask]) -> int:
+    """Fill empty voxels from masks, and return how many lay in several. There, a wall wins over a
+    cavity, and the LA over the RA.
+    """
+    shared = np.zeros_like(voxels, bool)
     for structure in (*CAVITIES, *WALLS):
         if structure in masks:
-            shared |= masks[structure] & (voxels[box] > 0)
-            np.copyto(voxels[box], np.uint8(structure), where=masks[structure])
-    return Imported(LabelMap(voxels, stored.affine, name), np.count_nonzero(shared))
+            shared |= masks[structure] & (voxels > 0)
+            np.copyto(voxels, np.uint8(structure), where=masks[structure])
+    return np.count_nonzero(shared)
 
 
 def values_in(voxels: NDArray[np.generic]) -> set[float]:

@@ -82,6 +82,11 @@ class LabelMap(Volume):
         return counts
 
     @property
+    def is_empty(self) -> bool:
+        """Whether nothing is labelled."""
+        return not self.counts.any()
+
+    @property
     def missing(self) -> list[Structure]:
         """The structures that have no voxel."""
         return [structure for structure in Structure if not self.counts[structure]]

@@ -17,7 +17,7 @@ def cohort_row(
     except BiatrialError as error:
         return row | {"error": str(error)}
     row |= {"error": None, "label": study.origin}
-    for atrium, measures in study.measures().items():
+    for atrium, measures in study.measures.items():
         plain = asdict(measures) | {"notes": " ".join(measures.notes)}
         del plain["enhancement"]
         for share in measures.enhancement:

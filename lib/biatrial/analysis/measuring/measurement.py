@@ -1,6 +1,7 @@
 """The numbers for both atria of one scan."""
 
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -73,13 +74,14 @@ class Study:
         volume = read_scan(scan) if scan else None
         return cls.of(name, volume, read_label(label, scheme), origin, thresholds)
 
+    @cached_property
     def measures(self) -> dict[str, Measures]:
         """By atrium: "LA", then "RA"."""
         return {atrium.name: self._measures(atrium) for atrium in self.chambers}
 
     def as_json(self) -> dict[str, dict[str, Any]]:
         """The measures as plain dictionaries."""
-        return {name: asdict(measures) for name, measures in self.measures().items()}
+        return {name: asdict(measures) for name, measures in self.measures.items()}
 
     def _measures(self, atrium: Atrium) -> Measures:
         chamber, label = self.chambers[atrium], self.chambers[atrium].label

@@ -76,7 +76,7 @@ def cavity_meshes(study: Study) -> dict[str, Mesh]:
     return meshes
 
 
-def write_meshes(study: Study, folder: Path) -> list[Path]:
+def write_meshes(study: Study, folder: Path) -> None:
     """Write each cavity and wall in each format. A wall has the values of the cavity beneath it."""
     cavities, files = cavity_meshes(study), {}
     meshes = {f"{name}-cavity": mesh for name, mesh in cavities.items()}
@@ -95,4 +95,3 @@ def write_meshes(study: Study, folder: Path) -> list[Path]:
             )
     for path, content in files.items():
         write_bytes(path, content)
-    return list(files)

@@ -48,7 +48,7 @@ def report(study: Study) -> str:
         version=VERSION,
         grid=label.grid,
         rows=ROWS,
-        measures=study.measures(),
+        measures=study.measures,
         structures=Structure,
         overlays=[base64.b64encode(picture).decode() for picture in pictures],
         histograms={a.name: _histogram(e) for a, e in study.enhancements.items() if e},
@@ -58,7 +58,7 @@ def report(study: Study) -> str:
 
 def as_text(study: Study) -> str:
     """The report's numbers, for a terminal."""
-    measures = study.measures()
+    measures = study.measures
     lines = [f"{f'Label: {study.origin}':<36}" + "".join(f"{name:>9}" for name in measures)]
     for key, (title, _) in ROWS.items():
         values = (getattr(each, key) for each in measures.values())

@@ -36,13 +36,13 @@ class Surface:
     triangles: NDArray[np.int32]
 
     @classmethod
-    def of(cls, field: Volume, level: float = 0.5) -> Self | None:
-        """Where a softened mask crosses a level; None if it never does."""
+    def of(cls, field: Volume) -> Self | None:
+        """Where a softened mask crosses one half; None if it never does."""
         steps = np.maximum(_MESH_STEP_MM // field.grid.spacing, 1).astype(int)
         coarse = field.voxels[tuple(slice(None, None, step) for step in steps)]
-        if coarse.max() <= level:
+        if coarse.max() <= 0.5:
             return None
-        vertices, triangles, _, _ = measure.marching_cubes(coarse, level, allow_degenerate=False)
+        vertices, triangles, _, _ = measure.marching_cubes(coarse, 0.5, allow_degenerate=False)
         mirrored = np.linalg.det(field.affine) < 0
         return cls(field.grid.to_world(vertices * steps), triangles[:, :: 1 if mirrored else -1])
 

@@ -30,7 +30,7 @@ class Canvas:
         Raises:
             LabelError: if the label is empty.
         """
-        if not label.counts.any():
+        if label.is_empty:
             raise LabelError(
                 f"{label.name}: the label is empty. Start from a draft, or draw first."
             )

@@ -17,7 +17,6 @@ from biatrial.training.targets import by_atrium, targets_of
 from biatrial.volumes.grid import Grid, as_shape
 from biatrial.volumes.volume import LabelMap, Scan
 
-_REGION = (256, 256, 44)
 _REAL_SHARE = 0.75
 _HEARTLESS_SHARE = 0.08
 
@@ -34,7 +33,7 @@ class Simulator:
     def region(self, folder: Path, chance: Chance) -> Case:
         """The region around the atria, for the members."""
         centre = ATRIA_CENTRE + chance.numbers.normal(0, 5, 3)
-        grid = Grid.centred(_REGION, self.architecture.spacing_mm, centre)
+        grid = Grid.centred(self.architecture.region, self.architecture.spacing_mm, centre)
         scan, label = self._scan(grid, chance, size=chance.between(0.88, 1.12))
         return Case.write(folder, scan, targets_of(label), grid)
 
