@@ -24,15 +24,16 @@ from biatrial.volumes.labels import read_label
 from biatrial.volumes.schemes import Scheme
 
 # Its own trainer, with the clock in place of its 1,000 epochs: the learning rate still falls to 0.
+# It is the processor's clock, so that neither its data loader nor other work counts against it.
 _TRAIN = """
-import sys, time, torch
+import os, sys, time, torch
 from nnunetv2.run.run_training import get_trainer_from_args
-torch.set_num_threads(2)
+torch.set_num_threads(cores := len(os.sched_getaffinity(0)))
 trainer = get_trainer_from_args("1", "3d_fullres", "all", device=torch.device("cpu"))
 trainer.on_train_start()
-seconds, began, steps = float(sys.argv[1]), time.monotonic(), 0
-while time.monotonic() - began < seconds:
-    trainer.current_epoch = int(trainer.num_epochs * (time.monotonic() - began) / seconds)
+seconds, began, steps = float(sys.argv[1]) * cores, time.process_time(), 0
+while (spent := time.process_time() - began) < seconds:
+    trainer.current_epoch = int(trainer.num_epochs * spent / seconds)
     trainer.on_train_epoch_start()
     trainer.train_step(next(trainer.dataloader_train))
     steps += 1
