@@ -3,7 +3,7 @@
 python -m benchmarks.papers [--steps 300]
 
 They learn from `left-atrium/pool` and are scored on `left-atrium/test`. Widths are a quarter of the
-published ones, voxels twice as wide, and a batch is one patch.
+published ones, but for timm's encoders; voxels are twice as wide, and a batch is one patch.
 """
 
 import re

@@ -23,6 +23,8 @@ from biatrial.volumes.files import write_volume
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.schemes import Scheme
 
+_TIMED_OUT = 124  # the status of coreutils' `timeout`, which ends a program's workers too
+
 # Its own trainer, with the clock in place of its 1,000 epochs: the learning rate still falls to 0.
 # It is the processor's clock, so that neither its data loader nor other work counts against it.
 _TRAIN = """
@@ -62,31 +64,26 @@ class Peer:
         )
         return int(self._run("python", "-c", _TRAIN, str(seconds)).split()[-1])
 
-    def predict(self, images: Path, out: Path, mirroring: bool) -> None:
-        """`nnUNetv2_predict` on a folder of NAME_0000.nii.gz."""
-        options = (
-            "-d",
-            "1",
-            "-c",
-            "3d_fullres",
-            "-f",
-            "all",
-            "-device",
-            "cpu",
-            "-npp",
-            "1",
-            "-nps",
-            "1",
-        )
+    def predict(self, images: Path, out: Path, mirroring: bool, limit: float = 0) -> bool:
+        """`nnUNetv2_predict` on a folder of NAME_0000.nii.gz. False if `limit` seconds pass."""
+        options = "-d 1 -c 3d_fullres -f all -device cpu -npp 1 -nps 1".split()  # noqa: SIM905
         plain = () if mirroring else ("--disable_tta",)
-        self._run("nnUNetv2_predict", "-i", str(images), "-o", str(out), *options, *plain)
+        try:
+            self._run(
+                "nnUNetv2_predict", "-i", str(images), "-o", str(out), *options, *plain, limit=limit
+            )
+        except subprocess.CalledProcessError as error:
+            if error.returncode != _TIMED_OUT:
+                raise
+            return False
+        return True
 
-    def _run(self, program: str, *arguments: str) -> str:
+    def _run(self, program: str, *arguments: str, limit: float = 0) -> str:
         folders = {
             f"nnUNet_{name}": str(self.home / name) for name in ("raw", "preprocessed", "results")
         }
         environment = os.environ | folders | {"nnUNet_n_proc_DA": "1", "nnUNet_compile": "0"}
-        command = [Path(os.environ["NNUNET_BIN"], program), *arguments]
+        command = ["timeout", str(limit), Path(os.environ["NNUNET_BIN"], program), *arguments]
         return subprocess.check_output(command, env=environment, text=True)
 
 

@@ -1,6 +1,6 @@
 """A draft's speed against the published method and nnU-Net, side by side; then every action's.
 
-python -m benchmarks.speed [--no-peers] [--no-mirroring]
+python -m benchmarks.speed [--no-peers]
 
 Paper-size TASSNet and nnU-Net have untrained weights, which cost the same time.
 """
@@ -23,7 +23,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks import actions, data, peer
 from benchmarks.actions import timed
 from biatrial.networks.unet import InstanceNorm
-from biatrial.segmentation import pipeline
+from biatrial.segmentation import pipeline, runtime
 from biatrial.segmentation.devices import working_dtype
 from biatrial.segmentation.model import STARTER, Model
 from biatrial.segmentation.pipeline import Location, Segmenter, network_input
@@ -48,7 +48,10 @@ def plain_pytorch(model: Model) -> Iterator[Model]:
     for network in model.files.values():
         network.to(memory_format=torch.contiguous_format)
     with (
-        mock.patch.object(pipeline, "mixed_precision", lambda device: nullcontext()),
+        mock.patch.object(runtime, "mixed_precision", lambda device: nullcontext()),
+        mock.patch.object(
+            pipeline, "runner", lambda network, device: partial(runtime.in_pytorch, network, device)
+        ),
         mock.patch.object(InstanceNorm, "forward", normalise),
     ):
         yield model
@@ -87,11 +90,10 @@ def efficiency(model: Model) -> float:
             segmenter.probabilities(network, image)
 
     with FlopCounterMode(display=False) as counter:
-        run()
+        for network in model.members.values():
+            copy.deepcopy(network).to("meta")(image.to("meta"))
     matrix = torch.randn(3000, 3000).to(working_dtype(CPU))
-    return (
-        counter.get_total_flops() / timed(run, 1) / (2 * 3000**3 / timed(lambda: matrix @ matrix))
-    )
+    return counter.get_total_flops() / timed(run) / (2 * 3000**3 / timed(lambda: matrix @ matrix))
 
 
 def against_plain(folder: Path) -> float:
@@ -99,10 +101,10 @@ def against_plain(folder: Path) -> float:
     starter, paper = Model.load(), Model.untrained(load_recipe("tassnet-paper").architecture)
     ours, tuned = (
         file_to_file(starter, folder / "a.nii.gz", 5),
-        file_to_file(paper, folder / "a.nii.gz", 1),
+        file_to_file(paper, folder / "a.nii.gz", 3),
     )
     with plain_pytorch(paper) as model:
-        plain = file_to_file(model, folder / "a.nii.gz", 1)
+        plain = file_to_file(model, folder / "a.nii.gz", 3)
     data.show("seconds: default; paper size, tuned; paper size, plain", [ours, tuned, plain], 2)
     data.show(
         "times faster than plain paper size: default, tuned paper size",
@@ -122,17 +124,16 @@ def against_plain(folder: Path) -> float:
     return ours
 
 
-def against_nnunet(folder: Path, ours: float, cold: float, with_mirroring: bool) -> None:
-    """Its plan is made from the whole scan."""
+def against_nnunet(folder: Path, ours: float, cold: float) -> None:
+    """Its plan is made from the whole scan. With mirroring, it is stopped once past our goal."""
     scan, nnunet = data.whole_scan(), peer.Peer(folder / "nnunet")
     nnunet.train([(scan, data.drafting(None)(scan))] * 5, seconds=0)
     write_volume(scan, folder / "images/scan_0000.nii.gz")
-    for mirroring in sorted({False, with_mirroring}):
-        predict = partial(
-            nnunet.predict, folder / "images", folder / f"labels-{mirroring}", mirroring
-        )
-        seconds = timed(predict, 1)
-        title = f"nnU-Net, mirroring {mirroring}: seconds; against ours, cold and warm"
+    for mirroring, limit in ((False, 0), (True, 105 * cold)):
+        began = time.perf_counter()
+        finished = nnunet.predict(folder / "images", folder / str(mirroring), mirroring, limit)
+        seconds = time.perf_counter() - began
+        title = f"nnU-Net, mirroring {mirroring}, finished {finished}: s; times ours cold, warm"
         data.show(title, [seconds, seconds / cold, seconds / ours], 1)
 
 
@@ -153,7 +154,7 @@ def loading_share(folder: Path) -> float:
     return sum(drawing[-30:]) / (reports[-1] - reports[-31])
 
 
-def main(peers: bool = True, mirroring: bool = True) -> None:
+def main(peers: bool = True) -> None:
     """Print the table."""
     with tempfile.TemporaryDirectory() as temporary:
         folder, source = Path(temporary), data.real("full-scan/lge.nii.gz")
@@ -168,7 +169,7 @@ def main(peers: bool = True, mirroring: bool = True) -> None:
         if peers:
             ours = against_plain(folder)
             if peer.is_installed():
-                against_nnunet(folder, ours, cold, mirroring)
+                against_nnunet(folder, ours, cold)
         data.show("a training step's share for loading and augmentation", loading_share(folder), 2)
         actions.time_all(folder)
 

@@ -1,6 +1,7 @@
 """The wheel, away from the checkout; and that nothing in it calls out."""
 
 import importlib.metadata
+import os
 import subprocess
 import sys
 
@@ -22,8 +23,8 @@ runpy.run_module("biatrial", run_name="__main__")
 BARE = """
 import sys
 sys.modules.update(dict.fromkeys(
-    "PIL SimpleITK bcrypt charset_normalizer fastapi filelock highdicom jinja2 matplotlib "
-    "monailabel nrrd pydicom requests skimage tensorboard typer".split()))
+    "PIL SimpleITK bcrypt charset_normalizer fastapi filelock highdicom isal jinja2 matplotlib "
+    "monailabel nrrd openvino pydicom requests skimage tensorboard timm typer".split()))
 import biatrial.training.runs, biatrial.training.starter.build
 print(biatrial.segment(sys.argv[1]).missing)
 """
@@ -59,11 +60,14 @@ def test_the_wheel_segments_and_serves_from_any_folder_and_stays_untouched(
     assert sorted(target.rglob("*")) == installed
 
 
-def test_training_makes_no_connection_and_looks_up_no_host(tmp_path):
+def test_training_and_drafting_make_no_connection_and_leave_the_home_folder_alone(tmp_path):
     arguments = ["train", SAMPLES, "--out", tmp_path / "m", "--steps", "2", "--folds", "2"]
-    assert subprocess.check_output([sys.executable, "-c", WATCHED, *arguments], text=True).endswith(
-        "calls: []\n"
-    )
+    (home := tmp_path / "home").mkdir()
+    # OpenVINO keeps quiet by itself where it sees CI, and matplotlib lists its fonts once.
+    outside = os.environ | {"HOME": str(home), "CI": "", "MPLCONFIGDIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", WATCHED, *arguments], env=outside)
+    assert printed.endswith(b"calls: []\n")
+    assert not list(home.iterdir())
 
 
 def test_the_core_needs_only_the_numerical_libraries():

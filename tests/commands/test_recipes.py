@@ -8,6 +8,9 @@ import shutil
 from collections import Counter
 
 import pytest
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import LocalEntryNotFoundError
+from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 
@@ -105,6 +108,33 @@ def test_the_ensembles_encoders(member, kernel, convolutions, dropout):
     assert {layer.p for layer in network.modules() if isinstance(layer, nn.Dropout)} == dropout
 
 
+def test_a_pretrained_encoder_is_downloaded_only_when_asked_for_and_only_for_training(
+    tmp_path, monkeypatch
+):
+    try:
+        published = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    except LocalEntryNotFoundError:
+        pytest.skip("huggingface.co cannot be reached")
+    members = """
+    plain = { encoder = "resnet18", width = 4 }
+    primed = { encoder = "resnet18", width = 4, pretrained = true }"""
+    recipe = narrowed("ensemble12", tmp_path / "r.toml", (r"(\n.*encoder = .*)+", members))
+    options = ("--out", tmp_path / "m", "--recipe", recipe, "--steps", 1)
+    assert command("train", crops(tmp_path / "data", "ab"), *options).status == 0
+
+    monkeypatch.setattr("timm.models._builder.load_pretrained", None)
+    errors = {
+        name: (member.encoder.layer2[0].conv1.weight - published["layer2.0.conv1.weight"])
+        .abs()
+        .mean()
+        for name, member in Model.load(tmp_path / "m").members.items()
+    }
+    assert errors["primed"] < 0.005 < errors["plain"]
+    refused = command("train", tmp_path / "data", *options[2:], "--out", tmp_path / "n")
+    assert refused.status == 2
+    assert "resnet18: its pretrained weights could not be downloaded" in refused.err
+
+
 @pytest.mark.parametrize(("recipe", "rows"), [("tassnet-paper", 3), ("ensemble12", 13)])
 def test_a_few_steps_at_full_width_go_through_to_the_table(tmp_path, recipe, rows):
     for number in range(4):
@@ -118,6 +148,15 @@ def test_a_few_steps_at_full_width_go_through_to_the_table(tmp_path, recipe, row
     table = json.loads((tmp_path / "m-results/table.json").read_text())
     assert len({row["model"] for row in table}) == rows
     assert len(read_description(tmp_path / "m").lineage.scans) == 3
+
+    # After one step a model may well find no atria, but nothing else may go wrong.
+    locked = tmp_path / "data/images/s3.nii"
+    drafted = command("segment", locked, "--out", tmp_path / "labels", "--model", tmp_path / "m")
+    assert drafted.status == 0 or "no atria were found" in drafted.err
+    files = (tmp_path / "m-results/predictions/s3.nii.gz", tmp_path / "data/labels/s3.nii")
+    scores = json.loads(command("evaluate", *files, "--scheme", "four-class", "--json").out)
+    row = next(r for r in table if (r["model"], r["metric"]) == ("combined", "dice"))
+    assert scores["mean"][row["class"]]["dice"] == pytest.approx(row["mean"])
     shutil.rmtree(tmp_path / "m")
 
 

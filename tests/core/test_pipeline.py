@@ -16,7 +16,7 @@ from biatrial.volumes.grid import Grid
 from biatrial.volumes.morphology import distance_to
 from biatrial.volumes.resample import resample
 from biatrial.volumes.structures import Atrium
-from tests.support import dices, same, scan, scan_file, tilted, truth
+from tests.support import dices, scan, scan_file, tilted, truth
 
 
 def segment(volume):
@@ -88,18 +88,6 @@ def test_a_scan_with_no_atria_gets_a_message(kind):
     voxels = {"zeros": voxels * 0, "ones": voxels * 0 + 7}.get(kind, voxels)
     with pytest.raises(NoAtriaError, match=r"phantom-1\.nii\.gz: no atria"):
         segment(scan().with_voxels(voxels))
-
-
-def test_running_out_of_memory_on_the_device_does_not_fail_the_draft(draft):
-    model, failures = Model.load(), [torch.OutOfMemoryError()]
-
-    def fail_once(*_):
-        if failures:
-            raise failures.pop()
-
-    model.members["3d"].stem.register_forward_pre_hook(fail_once)
-    assert same(Segmenter(model, torch.device("cpu")).segment(scan(0)), draft)
-    assert not failures
 
 
 def test_the_whole_real_scan(whole):

@@ -12,6 +12,8 @@ from biatrial.networks.member import Member
 Step = Literal[1, 2]
 Width = Annotated[int, Field(ge=1, le=1024)]
 
+EPSILON = 1e-5
+
 
 class UNetSpec(Member):
     """The shape of one network."""
@@ -53,7 +55,9 @@ class InstanceNorm(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """Features of shape (1, width, k, j, i), normalised."""
         # For one scan these are the same sums, by a kernel that is fast in channels-last.
-        return torch.batch_norm(features, self.weight, self.bias, None, None, True, 0, 1e-5, True)
+        return torch.batch_norm(
+            features, self.weight, self.bias, None, None, True, 0, EPSILON, True
+        )
 
 
 class FlatConv(nn.Conv3d):
@@ -141,7 +145,7 @@ class UNet(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """Logits of shape (1, classes, k, j, i)."""
-        return _cut_to(self._unfolded(self.head(self._features(image))), image)
+        return cut_to(self._unfolded(self.head(self._features(image))), image)
 
     def sampled(self, image: Tensor, beside: Tensor, blocks: slice) -> tuple[Tensor, Tensor]:
         """The logits of some blocks of pixels, for much less work than picking them from all.
@@ -156,12 +160,12 @@ class UNet(nn.Module):
         """
         features = self._features(image).movedim(1, 4).flatten(0, 3)[blocks]
         logits = functional.linear(features, self.head.weight.flatten(1), self.head.bias).T
-        values = self._folded(beside[None, None])[0].flatten(1)[:, blocks]
+        values = self.folded(beside[None, None])[0].flatten(1)[:, blocks]
         return logits.reshape(self.classes, -1), values.flatten()
 
     def responses(self, image: Tensor) -> Tensor:
         """The spread of each filter's output in the stem, before it is normalised."""
-        features, spreads = self._folded(image), []
+        features, spreads = self.folded(image), []
         for layer in self.stem.modules():
             if isinstance(layer, InstanceNorm):
                 spreads.append(features[..., ::3, ::3].std((0, 2, 3, 4)) + 1e-6)
@@ -170,16 +174,17 @@ class UNet(nn.Module):
         return torch.cat(spreads)
 
     def _features(self, image: Tensor) -> Tensor:
-        features = self.stem(self._folded(image))
+        features = self.stem(self.folded(image))
         skips = []
         for down in self.down:
             skips.append(features)
             features = down(features)
         for up, merge, skip in zip(self.up, self.merge, reversed(skips), strict=True):
-            features = merge(skip + _cut_to(up(features), skip))
+            features = merge(skip + cut_to(up(features), skip))
         return features
 
-    def _folded(self, image: Tensor) -> Tensor:
+    def folded(self, image: Tensor) -> Tensor:
+        """An image with each block of pixels as channels."""
         fold = self.spec.fold
         image = functional.pad(
             image[:, 0], (0, -image.shape[-1] % fold, 0, -image.shape[-2] % fold)
@@ -192,7 +197,7 @@ class UNet(nn.Module):
         return blocks.permute(0, 1, 4, 5, 2, 6, 3).flatten(5).flatten(3, 4)
 
 
-def _cut_to(features: Tensor, like: Tensor) -> Tensor:
+def cut_to(features: Tensor, like: Tensor) -> Tensor:
     """Drop the voxels that rounding up an odd size added."""
     if features.shape[2:] == like.shape[2:]:
         return features

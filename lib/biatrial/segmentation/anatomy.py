@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from biatrial.volumes.grid import bounding_box
 from biatrial.volumes.morphology import Mask, grown
+from biatrial.volumes.resample import resample
 from biatrial.volumes.structures import CAVITIES, Atrium
 from biatrial.volumes.volume import LabelMap
 
@@ -26,10 +27,12 @@ def tidied(label: LabelMap, located: LabelMap) -> LabelMap:
     """One solid piece for each cavity, and each wall next to its own.
 
     A cavity's piece is the one that the localiser agrees with, which need not be the largest: a
-    network that has only seen crops can take a ventricle for an atrium.
+    network that has only seen crops can take a ventricle for an atrium. `located` is on any grid.
     """
     grid = label.grid
-    plausible = grown(located.voxels > 0, grid, _STRAY_MM)
+    around = grown(located.voxels > 0, located.grid, _STRAY_MM).view(np.uint8)
+    plausible = resample(located.with_voxels(around), grid).voxels > 0
+    located = resample(located, grid)
     box = bounding_box(plausible)
     raw = label.voxels[box] * plausible[box]
     result = np.zeros_like(label.voxels)

@@ -1,9 +1,8 @@
 """The two-stage pipeline: find the atria, then label the region around them."""
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, partial, reduce
 
 import numpy as np
 import torch
@@ -11,9 +10,9 @@ from torch import Tensor, nn
 
 from biatrial.errors import NoAtriaError, VolumeFileError
 from biatrial.segmentation import anatomy
-from biatrial.segmentation.devices import mixed_precision
 from biatrial.segmentation.intensity import standardised, windowed
 from biatrial.segmentation.model import Architecture, Model
+from biatrial.segmentation.runtime import runner
 from biatrial.volumes.grid import Grid, bounding_box
 from biatrial.volumes.resample import as_tensor, resample, resample_tensor
 from biatrial.volumes.structures import CAVITIES, WALLS
@@ -52,12 +51,13 @@ class Draft:
 class Segmenter:
     """Runs a model on scans of any orientation, spacing, size and intensity scale.
 
-    A GPU's memory is given back after each scan. If it runs out, that scan is done on the CPU.
+    Each network is compiled when it is first needed, and must not be trained after that.
     """
 
     def __init__(self, model: Model, device: torch.device) -> None:
         self.model = model
         self.device = device
+        self._runner = cache(partial(runner, device=device))
 
     def locate(self, scan: Scan) -> Location:
         """Stage one.
@@ -67,7 +67,7 @@ class Segmenter:
         """
         if location := self._located(scan):
             return location
-        draft = self.draft(scan)
+        draft = self._drafted(scan, None)
         return Location(draft.label, draft.region)
 
     def draft(self, scan: Scan) -> Draft:
@@ -76,18 +76,7 @@ class Segmenter:
         Raises:
             NoAtriaError: if the scan does not show the atria.
         """
-        location = self._located(scan)
-        region = (
-            location.region if location else scan.grid.axial(self.model.architecture.spacing_mm)
-        )
-        fused, opinions = self._fused(network_input(scan, region))
-        raw = LabelMap(most_likely(fused).numpy().T, region.affine, scan.name)
-        label = anatomy.tidied(raw, resample(location.atria, region) if location else raw)
-        # Where the localiser saw nothing, it takes all the members to overrule it.
-        overruling = self.model.localiser and not location
-        if not _has_atria(label) or (overruling and _agreement(opinions) < _LEAST_AGREEMENT):
-            raise _no_atria(scan)
-        return Draft(on_scan_grid(label, fused, scan.grid), region, opinions)
+        return self._drafted(scan, self._located(scan))
 
     def segment(self, scan: Scan) -> LabelMap:
         """The label of `draft`."""
@@ -102,13 +91,20 @@ class Segmenter:
 
     def probabilities(self, network: nn.Module, image: Tensor) -> Tensor:
         """One network's, of shape (class, k, j, i)."""
-        try:
-            with contextlib.suppress(torch.OutOfMemoryError):
-                return _probabilities(network, image, self.device)
-            return _probabilities(network, image, torch.device("cpu"))
-        finally:
-            network.cpu()
-            torch.cuda.empty_cache()
+        return self._runner(network)(image)
+
+    def _drafted(self, scan: Scan, location: Location | None) -> Draft:
+        region = (
+            location.region if location else scan.grid.axial(self.model.architecture.spacing_mm)
+        )
+        fused, opinions = self._fused(network_input(scan, region))
+        raw = LabelMap(most_likely(fused).numpy().T, region.affine, scan.name)
+        label = anatomy.tidied(raw, location.atria if location else raw)
+        # Where the localiser saw nothing, it takes all the members to overrule it.
+        overruling = self.model.localiser and not location
+        if not _has_atria(label) or (overruling and _agreement(opinions) < _LEAST_AGREEMENT):
+            raise _no_atria(scan)
+        return Draft(on_scan_grid(label, fused, scan.grid), region, opinions)
 
     def _located(self, scan: Scan) -> Location | None:
         """None if the members should look at the whole scan: there is no localiser, or it finds
@@ -152,13 +148,6 @@ class Segmenter:
 def network_input(scan: Scan, grid: Grid) -> Tensor:
     """The part of a scan on a grid, as networks take it: shape (1, 1, k, j, i)."""
     return standardised(windowed(as_tensor(resample(scan, grid))))[None]
-
-
-@torch.no_grad()
-def _probabilities(network: nn.Module, image: Tensor, device: torch.device) -> Tensor:
-    with mixed_precision(device):
-        logits: Tensor = network.to(device)(image.to(device))[0]
-    return logits.softmax(0, dtype=torch.float32).cpu()
 
 
 def region_around(atria: LabelMap, scan: Grid, architecture: Architecture) -> Grid:

@@ -12,6 +12,7 @@ from biatrial.datasets.chance import blurred
 from biatrial.segmentation.editing.canvas import Canvas
 from biatrial.segmentation.editing.slices import carry
 from biatrial.segmentation.pipeline import Segmenter, most_likely, network_input, on_scan_grid
+from biatrial.segmentation.runtime import in_pytorch
 from biatrial.training.cases import Case
 from biatrial.training.progress import Budget
 from biatrial.training.schedule import UNCHANGED, Cycles, Schedule
@@ -83,9 +84,8 @@ def refine(
         -1, 1, 1, 1
     )
     prior = blurred(outlines.float(), _OUTLINE_BLUR_MM / region.spacing[0]) + _OUTLINE_DOUBT
-    belief = (
-        segmenter.probabilities(network, network_input(scan, region)) + _NETWORK_DOUBT
-    ) * prior
+    opinion = in_pytorch(network, segmenter.device, network_input(scan, region))
+    belief = (opinion + _NETWORK_DOUBT) * prior
     found = LabelMap(most_likely(belief).numpy().T, region.affine)
     result = on_scan_grid(found, belief / belief.sum(0), label.grid)
     box = bounding_box(reach)

@@ -47,12 +47,12 @@ def train_and_score(run: Run, examples: Sequence[Example], folds: int | None) ->
 
     rows: dict[str, Evaluation] = {}
     for folder, part in trials:
-        models = dict(_rows(Model.load(folder)))
+        segmenters = {row: Segmenter(m, run.device) for row, m in _rows(Model.load(folder))}
         for example in (example for example in part if example.label):
             name, (scan, truth) = stem_of(example.scan.name), example.read()
             run.report(Progress(f"scoring {name}"))
-            for row, model in models.items():
-                label = Segmenter(model, run.device).segment_or_empty(scan)
+            for row, segmenter in segmenters.items():
+                label = segmenter.segment_or_empty(scan)
                 if row == COMBINED:
                     path = results_folder(run.out) / "predictions" / f"{name}.nii.gz"
                     write_volume(label, path, like=example.scan)

@@ -11,7 +11,7 @@ from nibabel import affines
 from torch import Tensor
 from torch.nn import functional
 
-from biatrial.volumes.grid import Grid, as_shape
+from biatrial.volumes.grid import Affine, Grid, as_shape
 from biatrial.volumes.volume import Scan, Volume
 
 AnyVolume = TypeVar("AnyVolume", bound=Volume)
@@ -53,9 +53,13 @@ def resample_tensor(values: Tensor, source: Grid, target: Grid, mode: Interpolat
             result[:, *into] = values[:, *map(slice, start[::-1], stop[::-1])]
         return result
 
+    onto_source = np.linalg.inv(source.affine) @ target.affine
+    if mode == "nearest" and _is_parallel(onto_source):
+        return _picked(values, onto_source, target)
+
     size = np.array(source.shape)
     to_unit_cube = affines.from_matvec(np.diag(2 / size), 1 / size - 1)
-    mapping = to_unit_cube @ np.linalg.inv(source.affine) @ target.affine
+    mapping = to_unit_cube @ onto_source
     floats = values.float()[None]
     slices = max(_SLAB_VOXELS // (target.shape[0] * target.shape[1]), 1)
     for first in range(0, target.shape[2], slices):
@@ -76,6 +80,19 @@ def positions(grid: Grid) -> Tensor:
     affine = torch.tensor(grid.affine[:3], dtype=torch.float32)
     i, j, k = (torch.arange(n)[:, None] * affine[:, axis] for axis, n in enumerate(grid.shape))
     return (k[:, None, None] + j[:, None] + affine[:, 3]) + i
+
+
+def _is_parallel(mapping: Affine) -> bool:
+    return np.allclose(mapping[:3, :3], np.diag(mapping.diagonal()[:3]), atol=1e-6)
+
+
+def _picked(values: Tensor, onto_source: Affine, target: Grid) -> Tensor:
+    """The nearest voxels, one axis at a time."""
+    picked = np.pad(values.numpy(), [(0, 0), *[(1, 1)] * 3])
+    for axis, size in enumerate(target.shape):
+        nearest = np.rint(onto_source[axis, axis] * np.arange(size) + onto_source[axis, 3])
+        picked = picked.take(nearest.astype(int) + 1, 3 - axis, mode="clip")
+    return torch.from_numpy(picked)
 
 
 def _averaged(values: Tensor, source: Grid, target: Grid) -> tuple[Tensor, Grid]:

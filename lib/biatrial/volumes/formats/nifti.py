@@ -8,8 +8,10 @@ import numpy as np
 from nibabel import orientations
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
+from numpy.typing import NDArray
 
 from biatrial.errors import VolumeFileError
+from biatrial.volumes.formats.inflating import open_gzip
 from biatrial.volumes.formats.stored import UNORIENTED, Stored, check_room, check_size, reading
 from biatrial.volumes.grid import FLIP_RAS_LPS, Affine
 from biatrial.volumes.volume import Volume
@@ -26,7 +28,7 @@ def read(path: Path, name: str) -> Stored:
             raise ImageFileError("it holds no volume")
         check_size(image.shape, name)
         check_room(path, image.shape)
-        values = np.asanyarray(image.dataobj)
+        values = _values(image, path)
         affine, caution = _geometry(image.header, name)
         affine[:3] *= _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1)
         note = image.header["descrip"].item().decode("latin-1")
@@ -50,6 +52,13 @@ def write(volume: Volume, path: Path, like: Path | None, note: str) -> None:
         for key in ("pixdim", "xyzt_units", "qform_code", "sform_code", *quaternion, *rows):
             image.header[key] = source[key]  # type: ignore[index]
     image.to_filename(path)
+
+
+def _values(image: nibabel.Nifti1Image, path: Path) -> NDArray[Any]:
+    if path.suffix.lower() != ".gz":
+        return np.asanyarray(image.dataobj)
+    with open_gzip(path) as stream:
+        return np.asanyarray(type(image).from_stream(stream).dataobj)
 
 
 def _geometry(header: Any, name: str) -> tuple[Affine, str | None]:

@@ -1,7 +1,6 @@
 """NRRD: `.nrrd`, 3D Slicer's `.seg.nrrd`, and a `.nhdr` header with its data beside it."""
 
 import bz2
-import gzip
 import io
 import itertools
 import math
@@ -14,6 +13,7 @@ import numpy as np
 from nibabel import affines, orientations
 from numpy.typing import NDArray
 
+from biatrial.volumes.formats.inflating import open_gzip
 from biatrial.volumes.formats.stored import (
     UNORIENTED,
     MalformedError,
@@ -32,7 +32,12 @@ _SPACES = {
     "left-anterior-superior": "LAS",
     "left-posterior-superior": "LPS",
 }
-_UNPACKERS: dict[str, Any] = {"gzip": gzip, "gz": gzip, "bzip2": bz2, "bz2": bz2}
+_UNPACKERS: dict[str, Any] = {
+    "gzip": open_gzip,
+    "gz": open_gzip,
+    "bzip2": bz2.open,
+    "bz2": bz2.open,
+}
 _PIECE_BYTES = 2**20
 
 
@@ -98,7 +103,7 @@ def _values(header: Header, file: IO[bytes]) -> NDArray[Any]:
     if (unpacker := _UNPACKERS.get(header["encoding"])) is None:
         return nrrd.read_data(header, file)
     most = math.prod(header["sizes"].tolist()) * np.dtype(float).itemsize + _PIECE_BYTES
-    stream, unpacked = unpacker.open(file), io.BytesIO()
+    stream, unpacked = unpacker(file), io.BytesIO()
     while piece := stream.read(_PIECE_BYTES):
         if unpacked.write(piece) and unpacked.tell() > most:
             raise MalformedError("it unpacks to more than the size in its header")

@@ -11,6 +11,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from biatrial.errors import VolumeFileError
+from biatrial.volumes.formats.inflating import InflateError
 from biatrial.volumes.grid import Affine
 
 #: A 640 x 640 x 640 volume fits; an atrial scan is about a fifteenth of that.
@@ -24,7 +25,7 @@ UNORIENTED = (
 _BEST_COMPRESSION = 1100  # deflate cannot exceed 1032 to 1
 _UNREADABLE = (
     OSError, EOFError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError,
-    RuntimeError, StopIteration, zlib.error,
+    RuntimeError, StopIteration, zlib.error, InflateError,
 )  # fmt: skip
 
 
