@@ -54,6 +54,7 @@ def open_scan(loop: TheLoop, caller: Caller, stacks: TheStacks, scan: str) -> di
     if item.scan.set_aside is not None:
         notes.append(f"This scan is set aside: {item.scan.set_aside}")
     edits = workspace.unfinished.get(record, user)
+    runs, began_as = _text(to_runs(label)), _began_as(loop, item, label)
     return {
         "id": scan,
         "site": record.site,
@@ -66,8 +67,8 @@ def open_scan(loop: TheLoop, caller: Caller, stacks: TheStacks, scan: str) -> di
         "box": [[int(part.start), int(part.stop)] for part in box],
         "window": window.tolist(),
         "structures": [{"value": s.value, "name": s.title, "colour": s.colour} for s in Structure],
-        "label": _text(to_runs(label)),
-        "began_as": _text(to_runs(_began_as(loop, item, label))),
+        "label": runs,
+        "began_as": began_as and _text(to_runs(began_as)),
         "source": source,
         "unfinished": edits and {"label": _text(edits.runs), "minutes": edits.minutes},
         "doubtful_slice": item.draft.doubtful_slice if item.draft and item.draft.doubt else None,
@@ -142,22 +143,19 @@ def scan_report(loop: TheLoop, scan: str) -> HTMLResponse:
 
 def _starting_label(loop: Loop, item: Item) -> tuple[LabelMap, str]:
     """The newest correction, else the draft, else nothing; and which it is, in words."""
-    if item.revision and item.labelled:
-        return _revision_label(
-            loop, item.revision
-        ), f"Revision {item.revision.number}, by {item.revision.author}"
+    if (revision := item.revision) and item.labelled:
+        return _revision_label(loop, revision), f"Revision {revision.number}, by {revision.author}"
     if not (draft := loop.drafter.draft(item.scan.id)).failure:
-        return loop.drafter.label_of(
-            loop.drafter.hand_out(item.scan.id)
-        ), f"Draft by {draft.origin}"
+        label = loop.drafter.label_of(loop.drafter.hand_out(item.scan.id))
+        return label, f"Draft by {draft.origin}"
     grid = loop.workspace.scans.read(item.scan).grid
     return LabelMap(np.zeros(grid.shape, np.uint8), grid.affine), "No draft"
 
 
-def _began_as(loop: Loop, item: Item, label: LabelMap) -> LabelMap:
-    """The draft behind the starting label. What differs from it is a person's work."""
+def _began_as(loop: Loop, item: Item, label: LabelMap) -> LabelMap | None:
+    """The draft behind a correction. What differs from it is a person's work."""
     if not (item.revision and item.labelled):
-        return label
+        return None
     draft = loop.workspace.revisions.draft_file(item.revision)
     return read_own_label(draft) if draft else label.with_voxels(label.voxels * 0)
 

@@ -156,7 +156,7 @@ def test_a_few_steps_at_full_width_go_through_to_the_table(tmp_path, recipe, row
     files = (tmp_path / "m-results/predictions/s3.nii.gz", tmp_path / "data/labels/s3.nii")
     scores = json.loads(command("evaluate", *files, "--scheme", "four-class", "--json").out)
     row = next(r for r in table if (r["model"], r["metric"]) == ("combined", "dice"))
-    assert scores["mean"][row["class"]]["dice"] == pytest.approx(row["mean"])
+    assert scores["mean"][row["structure"]]["dice"] == pytest.approx(row["mean"])
     shutil.rmtree(tmp_path / "m")
 
 

@@ -9,6 +9,7 @@ from biatrial.parsing import Strict
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
+_FEW_SCANS = 3
 _WARM_UP_STEPS = 30
 _DECAYING_PART = 0.7
 _RISING_PART = 0.3
@@ -87,9 +88,13 @@ class Schedule(Strict):
     #: must meet small fields of view and large ones.
     patches: tuple[tuple[PositiveInt, PositiveInt, PositiveInt], ...] = Field(min_length=1)
     batch: PositiveInt = 1
-    #: The part of the starting weights that is averaged back into the result.
+    #: The part of the starting weights that is averaged back into the result of a few scans.
     keep_parent: Share = 0
     augmentation: Augmentation = Augmentation()
+
+    def parents_part(self, scans: int) -> float:
+        """`keep_parent`, or less with many scans, which overfit less."""
+        return self.keep_parent * min(math.sqrt(_FEW_SCANS / scans), 1)
 
     def rate_at(self, step: int, part: float) -> float:
         """The learning rate when `part` of the budget is spent. Any budget holds all the curve."""

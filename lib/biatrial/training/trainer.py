@@ -97,8 +97,9 @@ class Trainer:
                 due = spent.seconds + max(_CHECKPOINT_SECONDS, took * _CHECKPOINT_PAUSE_FACTOR)
             report(spent)
         self._module.load_state_dict(self._best, strict=False)
+        kept = self._schedule.parents_part(len(self._stage.cases))
         for name, weight in self._module.named_parameters() if self._parent else ():
-            weight.data.lerp_(self._parent[name], self._schedule.keep_parent)
+            weight.data.lerp_(self._parent[name], kept)
         self._module.eval().cpu()
         return spent
 

@@ -2,6 +2,7 @@
 
 import { h } from '../common/dom.js';
 import { state, update } from './state.js';
+import { BRUSHES } from './tools.js';
 
 export const RADII_MM = [0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4, 6, 8, 12];
 
@@ -15,7 +16,7 @@ function bindings(session) {
   // What is shown, what it does, the keys, and the action, which is told which of them it was.
   return [
     ['1 – 4', 'Structure', ['1', '2', '3', '4'], n => update({ structure: n + 1 })],
-    ['B E L', 'Brush, eraser, lasso', ['b', 'e', 'l'], n => update({ tool: ['Brush', 'Eraser', 'Lasso'][n] })],
+    ['B E L', 'Brush, eraser, lasso', ['b', 'e', 'l'], n => update({ tool: BRUSHES[n] })],
     ['G', 'Push', ['g'], () => update({ tool: 'Push' })],
     ['F', 'Refine', ['f'], () => session.useTool('refine')],
     ['Alt', 'Erase while held', []],

@@ -140,7 +140,7 @@ export class Session {
     document.title = `${scan.id} - biatrial`;
     this.#unfinished = new Unfinished(scan, status => state.scan === scan && !state.busy && update({ status }));
     const label = new Label(scan.shape, fromBase64(scan.label));
-    if (scan.began_as !== scan.label) label.beganAs(new Label(scan.shape, fromBase64(scan.began_as)));
+    if (scan.began_as) label.beganAs(new Label(scan.shape, fromBase64(scan.began_as)));
     const { found } = this.#unfinished;
     if (found) {
       label.assign(new Label(scan.shape, fromBase64(found.label)));
