@@ -1,6 +1,6 @@
 """The published recipes at reduced size, on a small budget.
 
-python -m benchmarks.papers [--steps 300]
+python -m benchmarks.papers [--steps 300] [--only ensemble12]
 
 They learn from `left-atrium/pool` and are scored on `left-atrium/test`. Widths are a quarter of the
 published ones, but for timm's encoders; voxels are twice as wide, and a batch is one patch.
@@ -36,10 +36,12 @@ VARIANTS = {
 }  # fmt: skip
 
 
-def main(steps: int = 300) -> None:
+def main(steps: int = 300, only: str = "") -> None:
     """Print each member's Dice, and the whole model's."""
     tests = [replace(example, locked=True) for example in data.examples("left-atrium/test")]
     for title, (name, changes, factor) in VARIANTS.items():
+        if only not in title:
+            continue
         text = (RECIPES / f"{name}.toml").read_text()
         for old, new in (REDUCED | changes).items():
             text = re.sub(old, new, text)

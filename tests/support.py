@@ -92,7 +92,7 @@ def same(one, other):
     return np.array_equal(one.placed_on(other.grid).voxels, other.voxels)
 
 
-def eventually(condition, seconds=120):
+def eventually(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline

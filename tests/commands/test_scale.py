@@ -19,7 +19,7 @@ from tests.support import SAMPLES, command, dataset, dices, eventually
 HEAD = """
 import sys, ray, ray._private.node
 ray._private.node.Node.start_api_server = lambda *arguments, **options: None
-context = ray.init("local", num_cpus=4, include_dashboard=False, object_store_memory=2**28,
+context = ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=2**28,
                    _node_ip_address="127.0.0.1")
 print(context["gcs_address"], flush=True)
 sys.stdin.read()
@@ -63,12 +63,18 @@ def test_a_cohort_on_ray_survives_a_lost_worker_and_a_bad_scan(head, tmp_path):
     (address, process), out = head, tmp_path / "ray"
     (tmp_path / "bad.nii").write_text("not an image")
     arguments = ["segment", SAMPLES / "images", tmp_path / "bad.nii", "--out"]
-    with subprocess.Popen([*BIATRIAL, *arguments, out, "--ray", address], env=ON_LOOPBACK) as run:
-        eventually(lambda: any(out.glob("phantom*")))
+
+    def busy_workers():
         family = process.children(recursive=True)
-        listening = [c for p in family for c in p.net_connections() if c.status == "LISTEN"]
-        workers = [p for p in family if "lambda" in " ".join(p.cmdline())]
-        workers[0].kill()
+        everyone = psutil.process_iter(["cmdline"])
+        return [p for p in everyone if p in family and "<lambda>" in str(p.info["cmdline"])]
+
+    with subprocess.Popen([*BIATRIAL, *arguments, out, "--ray", address], env=ON_LOOPBACK) as run:
+        eventually(busy_workers)[0].kill()
+        family = {p.pid for p in process.children(recursive=True)}
+        listening = [
+            c for c in psutil.net_connections() if c.pid in family and c.status == "LISTEN"
+        ]
     assert run.returncode == 2
     assert {c.laddr.ip.removeprefix("::ffff:") for c in listening} == {"127.0.0.1"}
 
