@@ -19,7 +19,7 @@ from tests.support import SAMPLES, command, dataset, dices, eventually
 HEAD = """
 import sys, ray, ray._private.node
 ray._private.node.Node.start_api_server = lambda *arguments, **options: None
-context = ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=2**28,
+context = ray.init("local", num_cpus=4, include_dashboard=False, object_store_memory=2**28,
                    _node_ip_address="127.0.0.1")
 print(context["gcs_address"], flush=True)
 sys.stdin.read()
