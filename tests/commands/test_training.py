@@ -105,3 +105,8 @@ def test_bad_input_is_refused_and_leaves_nothing_behind(tmp_path):
     shutil.copy(scan_file(0), data / "images/phantom-1.nii.gz")
     assert "label's grid" in command("finetune", data, *out, "--scheme", "three-class").err
     assert {path.name for path in tmp_path.iterdir()} == {"data", "mine.toml"}
+
+
+def test_more_scans_keep_less_of_the_parent():
+    kept = [load_recipe("finetune").members.parents_part(scans) for scans in (1, 3, 12, 300)]
+    assert kept == pytest.approx([0.35, 0.35, 0.175, 0.035])

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from nibabel import affines
+from scipy import ndimage
 
 from biatrial.errors import GridMismatchError
 from biatrial.volumes.grid import Grid
@@ -68,3 +70,14 @@ def test_interpolation_keeps_each_value_at_its_place_in_the_patient(label, spaci
 @given(label_maps())
 def test_runs_hold_a_label_exactly(label):
     assert same(from_runs(to_runs(label), label), label)
+
+
+@given(label=label_maps(), zoom=st.tuples(*[st.floats(0.3, 2.5)] * 3), shift=st.floats(-3, 3))
+def test_a_label_on_a_parallel_grid_takes_the_nearest_voxel(label, zoom, shift):
+    grid = Grid((7, 8, 9), label.affine @ affines.from_matvec(np.diag(zoom), [shift] * 3))
+    where = label.grid.to_indices(grid.to_world(np.moveaxis(np.indices(grid.shape), 0, 3)))
+    expected = ndimage.map_coordinates(
+        label.voxels, np.moveaxis(where, 3, 0), order=0, mode="grid-constant"
+    )
+    untied = (abs(where % 1 - 0.5) > 0.06).all(3)
+    assert np.array_equal(resample(label, grid).voxels[untied], expected[untied])
