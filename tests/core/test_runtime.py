@@ -21,19 +21,12 @@ CPU = torch.device("cpu")
 @given(
     dimensions=st.sampled_from((2, 3)),
     fold=st.sampled_from((1, 2)),
-    flat_top=st.booleans(),
     shape=st.tuples(st.integers(1, 9), st.integers(17, 40), st.integers(17, 40)),
 )
-def test_any_network_compiles_to_the_same_function_at_any_size(dimensions, fold, flat_top, shape):
+def test_any_network_compiles_to_the_same_function_at_any_size(dimensions, fold, shape):
     torch.manual_seed(0)
     strides = (1, dimensions - 1)
-    spec = UNetSpec(
-        dimensions=dimensions,
-        widths=(8, 16, 24),
-        slice_strides=strides,
-        fold=fold,
-        flat_top=flat_top,
-    )
+    spec = UNetSpec(dimensions=dimensions, widths=(8, 16, 24), slice_strides=strides, fold=fold)
     network, image = UNet(spec, 5).requires_grad_(False), torch.randn(1, 1, *shape)
     for weight in network.parameters():
         weight += 0.1 * torch.randn_like(weight)

@@ -109,7 +109,7 @@ def train(
 def starter(
     data: Annotated[Path, Argument(help="A folder with bright-blood, heart-shapes and carma.")],
     out: NewModel,
-    steps: Annotated[int, Option(min=1, help="How long to train.")] = 15000,
+    steps: Annotated[int, Option(min=1, help="How long to train.")] = 8000,
     device: Device = "auto",
     seed: Seed = 0,
 ) -> None:

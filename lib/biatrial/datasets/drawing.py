@@ -107,7 +107,7 @@ def draw_chest(points: Tensor, chance: Chance) -> tuple[Tensor, Tensor]:
 
     fat = solid(-outline - wall * between(0.3, 0.8)) * solid(outline)
     near_coil = chance.field(shape, (1, 3, 3)).mul_(0.6).exp_()
-    gain = 1 + fat * near_coil * between(0, 3) + solid(liver / 2 - 8) * between(-0.3, 2.5)
+    gain = 1 + fat * near_coil * between(0, 3) + solid(liver / 3) * between(-0.2, 1.8)
     return signal, gain
 
 

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
-from biatrial.datasets import conventions
 from biatrial.datasets.drawing import Chamber
 from biatrial.volumes.grid import Grid, as_shape, bounding_box
 from biatrial.volumes.morphology import Mask, distance_to
@@ -21,6 +20,7 @@ from biatrial.volumes.volume import LabelMap, Scan, Volume
 FAR_MM = 12
 
 _ADULT_CHAMBERS_ML = 450
+_VEIN_RADIUS_MM = 10
 _SPACING = (1.25, 1.25, 2.5)
 
 
@@ -77,10 +77,7 @@ class Heart:
         left: Mask,
         grid: Grid,
     ) -> Self:
-        right, left = (
-            conventions.right_atrium(right, signal, grid),
-            conventions.left_atrium(left, signal, grid),
-        )
+        left = _without_veins(left, grid)
         layers = np.stack(
             [signal, opacity, _signed_distance(right, grid), _signed_distance(left, grid)]
         )
@@ -96,6 +93,15 @@ def _atria(chambers: NDArray[np.uint8], grid: Grid) -> tuple[Mask, Mask]:
     below_roof = np.arange(grid.shape[2]) < bounding_box(left)[2].stop
     right |= (chambers == Chamber.IVC) & (distance_to(right, grid) < 14)
     return right | ((chambers == Chamber.SVC) & below_roof), left
+
+
+def _without_veins(left: Mask, grid: Grid) -> Mask:
+    """The LA with its veins cut at their mouths. The appendage, at front left, stays."""
+    body = distance_to(~left, grid) > _VEIN_RADIUS_MM
+    i, j, _ = np.indices(grid.shape, sparse=True)
+    middle = np.argwhere(body).mean(0)
+    appendage = (i > middle[0]) & (j < middle[1] - 6 / grid.spacing[1])
+    return np.asarray(left & (appendage | (distance_to(body, grid) < _VEIN_RADIUS_MM + 2)))
 
 
 def _partitions(chambers: NDArray[np.uint8]) -> Mask:

@@ -32,12 +32,12 @@ class Protocol:
     enhancement: float
     noise: float
     #: The thickness that the RA's and the LA's walls are drawn with.
-    wall_mm: tuple[float, float] = (3.6, 2.5)
+    wall_mm: tuple[float, float] = (3.3, 2.7)
 
     @classmethod
     def random(cls, chance: Chance) -> Self:
         """Anything from a crisp scan to one whose blood is hardly brighter than its muscle."""
-        tissue = chance.between(0.25, 1.1)
+        tissue = chance.between(0.25, 1.05)
         return cls(
             tissue=tissue,
             fat=chance.between(-0.8, 0.3),
@@ -69,10 +69,9 @@ def simulate_lge(
         blood, septum * (patches(25) * 0.5 + chance.between(0.6, 1.4)).clamp_(0, 1)
     )
 
-    rim = 1 - blurred(blood, chance.between(0.7, 1.4) / pixel_mm)
-    rim *= (chance.between(0.5, 1.3) + patches(chance.between(10, 25))).clamp_(min=0)
+    rim = (1 - blurred(blood, 1.4 / pixel_mm)) * (1 + patches(20)).clamp_(min=0)
     scar = chance.between(-0.2, 0.5) + (patches(14) + chance.between(-1, 0.7)).clamp_(min=0)
-    wall = _bump(depth - chance.between(1, 2), chance.between(0.7, 1.5)) * closed
+    wall = _bump(depth - chance.between(1, 1.8), chance.between(0.9, 1.6)) * closed
     enhanced = (rim * chance.between(0.3, 2.5) + wall * scar) * protocol.enhancement
     tissue, solid = (body.sharpened(layer) for layer in _tissue(body, protocol, chance))
     # Pericardium, pleura and the gullet's wall run beside the blood as thin, bright layers.

@@ -73,6 +73,5 @@ def pose(heart: Heart, grid: Grid, chance: Chance, size: float) -> Body:
     right, left = (pool.mul(size).masked_fill_(beyond, FAR_MM) for pool in (right, left))
 
     chest, gain = draw_chest(spread(source @ FLIP_RAS_LPS[:3, :3] * size**0.5), chance)
-    signal = torch.lerp(chest, signal, opacity * ~beyond)
-    bloodless = (torch.minimum(right, left) / 4).clamp_(0, 1) * torch.sigmoid((0.75 - signal) * 12)
-    return Body(grid, signal, torch.lerp(torch.ones(()), gain, bloodless), (right, left))
+    gain = torch.lerp(torch.ones(()), gain, (torch.minimum(right, left) / 6).clamp_(0, 1))
+    return Body(grid, torch.lerp(chest, signal, opacity * ~beyond), gain, (right, left))

@@ -29,9 +29,6 @@ class UNetSpec(Member):
     #: With 2, each 2 x 2 pixels are folded into channels on the way in and unfolded on the way
     #: out: the network labels at full resolution for a quarter of the work.
     fold: Step = 1
-    #: Whether the finest level, where most of the work is, stays within slices after its first
-    #: convolution.
-    flat_top: bool = False
 
     @model_validator(mode="after")
     def _check_levels(self) -> Self:
@@ -121,9 +118,8 @@ class UNet(nn.Module):
         self.spec = spec
         self.classes = classes
         first, dimensions = spec.widths[0], spec.dimensions
-        top = 2 if spec.flat_top else dimensions
         self.stem = nn.Sequential(
-            ConvUnit(spec.fold**2, first, dimensions), ConvUnit(first, first, top)
+            ConvUnit(spec.fold**2, first, dimensions), ConvUnit(first, first, dimensions)
         )
         self.down, self.up, self.merge = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         for fine, coarse, across in zip(
@@ -137,7 +133,7 @@ class UNet(nn.Module):
                 )
             )
             self.up.insert(0, nn.ConvTranspose3d(coarse, fine, stride, stride, bias=False))
-            self.merge.insert(0, ConvUnit(fine, fine, dimensions if self.merge else top))
+            self.merge.insert(0, ConvUnit(fine, fine, dimensions))
         self.head = nn.Conv3d(first, classes * spec.fold**2, 1)
         for weight in self.parameters():
             if weight.ndim == 5:

@@ -25,8 +25,8 @@ from biatrial.volumes.volume import LabelMap, Scan
 #: The last few bright-blood scans are kept from the localiser, so that it can be scored on them.
 KEPT_FROM_LOCALISER = 3
 
-_STEPS_PER_REGION = 24
-_STEPS_PER_CHEST = 20
+_STEPS_PER_REGION = 16
+_STEPS_PER_CHEST = 10
 _DRAWN_HEARTS = 3
 _REGIONS_PER_REAL_ONE = 25
 

@@ -32,8 +32,8 @@ from biatrial.volumes.volume import LabelMap, Scan
 _SPEC = UNetSpec(dimensions=3, widths=(16, 32, 64, 96, 128), slice_strides=(1, 2, 2, 2), fold=2)
 _SCHEDULE = Schedule(share=1, learning_rate=6e-3, patches=((112, 112, 40), (96, 96, 48)), batch=1)
 _SHAPE, _SPACING = (128, 128, 56), (1.25, 1.25, 2.5)
-_SHARE = 0.08
-_STEPS_PER_POSE = 100
+_SHARE = 0.15
+_STEPS_PER_POSE = 50
 _DIMMEST_BLOOD = 0.55
 _LA_TO_RA = (32, 28, -18)  # RAS millimetres, about as in the whole-heart shapes
 
