@@ -4,7 +4,9 @@ The graph is put together from the layers, in a few milliseconds. Tracing takes 
 single `biatrial segment` would never earn back.
 """
 
+import ctypes
 import sys
+import threading
 from functools import reduce
 from typing import Any
 
@@ -23,7 +25,7 @@ from openvino import opset13 as ops  # noqa: E402
 Node = Any
 
 _SPACE = [2, 3, 4]
-# Working memory is kept between scans, which is faster, up to this many features at the top level.
+# Working memory is kept between images of one size, which is faster, up to this many features.
 _KEPT_FEATURES = 2**24
 
 
@@ -32,6 +34,8 @@ class Compiled:
 
     def __init__(self, network: UNet, dtype: torch.dtype) -> None:
         self._network = network
+        self._turn = threading.Lock()
+        self._last_shape = torch.Size()
         image = ops.parameter([1, network.spec.fold**2, -1, -1, -1], np.float32)
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if dtype == torch.bfloat16 else "f32",
@@ -44,11 +48,20 @@ class Compiled:
     def __call__(self, image: Tensor) -> Tensor:
         """Probabilities of shape (class, k, j, i), for an image of shape (1, 1, k, j, i)."""
         folded = self._network.folded(image).contiguous()
-        request = self._compiled.create_infer_request()  # its own, so that threads may share this
-        blocks = torch.from_numpy(request.infer(folded.numpy(), share_outputs=True)[0])
-        if folded[0, 0].numel() * self._network.spec.widths[0] > _KEPT_FEATURES:
-            self._compiled.release_memory()
+        is_large = folded[0, 0].numel() * self._network.spec.widths[0] > _KEPT_FEATURES
+        with self._turn:
+            request = self._compiled.create_infer_request()  # whose output is then the caller's own
+            blocks = torch.from_numpy(request.infer(folded.numpy(), share_outputs=True)[0])
+            if is_large or image.shape != self._last_shape:
+                self._release_memory()
+            self._last_shape = image.shape
         return cut_to(blocks.flatten(4).flatten(2, 3)[None], image)[0]
+
+    def _release_memory(self) -> None:
+        self._compiled.release_memory()
+        # glibc would keep it, in pieces that an image of another size cannot use.
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
 
 
 def _probabilities(network: UNet, image: Node) -> Node:
