@@ -22,7 +22,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import actions, data, peer
 from benchmarks.actions import timed
-from biatrial.networks.unet import InstanceNorm
+from biatrial.networks.unet import FlatConv, InstanceNorm
 from biatrial.segmentation import pipeline, runtime
 from biatrial.segmentation.devices import working_dtype
 from biatrial.segmentation.model import STARTER, Model
@@ -39,10 +39,15 @@ CPU = torch.device("cpu")
 
 @contextmanager
 def plain_pytorch(model: Model) -> Iterator[Model]:
-    """The same weights in float32, torch's default layout and its own instance normalisation."""
+    """The same weights in float32, with torch's default layout and its own layers."""
 
     def normalise(layer: InstanceNorm, features: torch.Tensor) -> torch.Tensor:
         return functional.instance_norm(features.contiguous(), weight=layer.weight, bias=layer.bias)
+
+    def convolve(layer: FlatConv, features: torch.Tensor) -> torch.Tensor:
+        return functional.conv3d(
+            features, layer.weight, None, layer.stride, (0, 1, 1), groups=layer.groups
+        )
 
     model = copy.deepcopy(model)
     for network in model.files.values():
@@ -53,6 +58,7 @@ def plain_pytorch(model: Model) -> Iterator[Model]:
             pipeline, "runner", lambda network, device: partial(runtime.in_pytorch, network, device)
         ),
         mock.patch.object(InstanceNorm, "forward", normalise),
+        mock.patch.object(FlatConv, "forward", convolve),
     ):
         yield model
 
