@@ -57,11 +57,14 @@ def test_threads_may_share_a_model():
 
 def test_running_out_of_memory_on_the_device_does_not_fail():
     network, errors = Model.load().localiser, [torch.OutOfMemoryError()]
+    image = torch.randn(1, 1, 8, 40, 40)
+    expected = runtime.in_pytorch(network, CPU, image)
 
     def fail(*_):
         if errors:
             raise errors.pop()
 
     network.stem.register_forward_pre_hook(fail)
-    assert runtime.in_pytorch(network, CPU, torch.randn(1, 1, 8, 40, 40)).shape == (3, 8, 40, 40)
+    assert expected.shape == (3, 8, 40, 40)
+    assert torch.equal(runtime.in_pytorch(network, CPU, image), expected)
     assert not errors
