@@ -24,7 +24,7 @@ from benchmarks import actions, data, peer
 from benchmarks.actions import timed
 from biatrial.networks.unet import FlatConv, InstanceNorm
 from biatrial.segmentation import pipeline, runtime
-from biatrial.segmentation.devices import working_dtype
+from biatrial.segmentation.devices import CPU, working_dtype
 from biatrial.segmentation.model import STARTER, Model
 from biatrial.segmentation.pipeline import Location, Segmenter, network_input
 from biatrial.training.patches import draw_patch
@@ -34,8 +34,6 @@ from biatrial.training.runs import Run
 from biatrial.volumes.files import read_scan, write_volume
 from biatrial.volumes.volume import Scan
 
-CPU = torch.device("cpu")
-
 
 @contextmanager
 def plain_pytorch(model: Model) -> Iterator[Model]:
@@ -44,21 +42,14 @@ def plain_pytorch(model: Model) -> Iterator[Model]:
     def normalise(layer: InstanceNorm, features: torch.Tensor) -> torch.Tensor:
         return functional.instance_norm(features.contiguous(), weight=layer.weight, bias=layer.bias)
 
-    def convolve(layer: FlatConv, features: torch.Tensor) -> torch.Tensor:
-        return functional.conv3d(
-            features, layer.weight, None, layer.stride, (0, 1, 1), groups=layer.groups
-        )
-
     model = copy.deepcopy(model)
     for network in model.files.values():
         network.to(memory_format=torch.contiguous_format)
     with (
         mock.patch.object(runtime, "mixed_precision", lambda device: nullcontext()),
-        mock.patch.object(
-            pipeline, "runner", lambda network, device: partial(runtime.in_pytorch, network, device)
-        ),
+        mock.patch.object(pipeline, "Runner", lambda network: partial(runtime.in_pytorch, network)),
         mock.patch.object(InstanceNorm, "forward", normalise),
-        mock.patch.object(FlatConv, "forward", convolve),
+        mock.patch.object(FlatConv, "forward", torch.nn.Conv3d.forward),
     ):
         yield model
 
@@ -70,7 +61,7 @@ def file_to_file(model: Model, out: Path, repeats: int) -> float:
     source, segmenter = data.real("full-scan/lge.nii.gz"), Segmenter(model, CPU)
     location = Segmenter(Model.load(), CPU).locate(data.whole_scan())
 
-    def located(scan: Scan) -> Location:
+    def located(scan: Scan, device: torch.device) -> Location:
         grid = scan.grid.axial(model.architecture.localiser_spacing_mm)
         segmenter.probabilities(model.localiser, network_input(scan, grid))
         return location

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from nibabel import affines
 from scipy import ndimage
@@ -81,3 +81,20 @@ def test_a_label_on_a_parallel_grid_takes_the_nearest_voxel(label, zoom, shift):
     )
     untied = (abs(where % 1 - 0.5) > 0.06).all(3)
     assert np.array_equal(resample(label, grid).voxels[untied], expected[untied])
+
+
+@given(label=label_maps(), zoom=st.tuples(*[st.floats(0.3, 1.9)] * 3), shift=st.floats(-3, 3))
+def test_a_scan_on_a_parallel_grid_is_interpolated_and_zero_beyond_its_edge(label, zoom, shift):
+    scan = Scan(label.voxels.astype(np.float32), label.affine)
+    grid = Grid((7, 8, 9), scan.affine @ affines.from_matvec(np.diag(zoom), [shift] * 3))
+    assume(grid.offset_in(scan.grid) is None)
+    where = scan.grid.to_indices(grid.to_world(np.moveaxis(np.indices(grid.shape), 0, 3)))
+    beyond = (abs(where + 0.5 - np.divide(scan.grid.shape, 2)) - np.divide(scan.grid.shape, 2)).max(
+        3
+    )
+    expected = ndimage.map_coordinates(
+        scan.voxels, np.moveaxis(where, 3, 0), order=1, mode="nearest"
+    )
+    clear = abs(beyond) > 0.06
+    result = resample(scan, grid).voxels
+    assert result[clear] == pytest.approx((expected * (beyond < 0))[clear], abs=1e-3)

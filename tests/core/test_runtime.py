@@ -1,20 +1,26 @@
 """The compiled networks, against PyTorch's."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from nibabel import affines, eulerangles
 
 import biatrial
 from biatrial.networks import compiled
 from biatrial.networks.unet import UNet, UNetSpec
 from biatrial.segmentation import runtime
+from biatrial.segmentation.devices import CPU
 from biatrial.segmentation.model import Model
-from biatrial.segmentation.pipeline import Segmenter
+from biatrial.segmentation.pipeline import Segmenter, network_input
+from biatrial.volumes.volume import Scan
 from tests.support import dices, same, scan, scan_file
 
-CPU = torch.device("cpu")
+# It holds no values, but like a GPU it refuses to mix its tensors with the CPU's.
+ELSEWHERE = torch.device("meta")
 
 
 @settings(max_examples=12)
@@ -30,13 +36,24 @@ def test_any_network_compiles_to_the_same_function_at_any_size(dimensions, fold,
     network, image = UNet(spec, 5).requires_grad_(False), torch.randn(1, 1, *shape)
     for weight in network.parameters():
         weight += 0.1 * torch.randn_like(weight)
-    result = compiled.Compiled(network, torch.float32)(image)
+    result = compiled.Compiled(network, image.shape, torch.float32)(image)
     torch.testing.assert_close(result, network(image)[0].softmax(0), atol=1e-3, rtol=0)
 
 
-def test_the_starter_is_compiled():
-    for network in Model.load().files.values():
-        assert isinstance(runtime.runner(network, CPU), compiled.Compiled)
+def test_the_starter_is_compiled_once_for_scans_of_one_size(monkeypatch):
+    segmenter = Segmenter(Model.load(), CPU)
+    monkeypatch.delattr(runtime, "in_pytorch")
+    expected = segmenter.segment(scan())
+    monkeypatch.delattr(compiled, "Compiled")
+    assert same(segmenter.segment(scan()), expected)
+
+
+def test_working_memory_is_kept_for_one_model_only():
+    segmenters = [Segmenter(Model.load(), CPU) for _ in range(2)]
+    for segmenter in segmenters:
+        segmenter.segment(scan())
+    gc.collect()
+    assert sum(type(thing) is compiled.Compiled for thing in gc.get_objects()) == 3
 
 
 def test_a_network_that_compiles_wrongly_is_not_used(monkeypatch, caplog):
@@ -55,16 +72,23 @@ def test_threads_may_share_a_model():
     assert all(map(same, labels, map(biatrial.segment, files)))
 
 
-def test_running_out_of_memory_on_the_device_does_not_fail():
-    network, errors = Model.load().localiser, [torch.OutOfMemoryError()]
-    image = torch.randn(1, 1, 8, 40, 40)
-    expected = runtime.in_pytorch(network, CPU, image)
+def test_a_device_that_runs_out_of_memory_leaves_the_draft_to_the_cpu(monkeypatch):
+    devices = []
 
-    def fail(*_):
-        if errors:
-            raise errors.pop()
+    def full(network, image):
+        devices.append(image.device)
+        raise torch.OutOfMemoryError
 
-    network.stem.register_forward_pre_hook(fail)
-    assert expected.shape == (3, 8, 40, 40)
-    assert torch.equal(runtime.in_pytorch(network, CPU, image), expected)
-    assert not errors
+    monkeypatch.setattr(runtime, "in_pytorch", full)
+    label = Segmenter(Model.load(), ELSEWHERE).segment(scan())
+    assert devices == [ELSEWHERE] * 2
+    assert same(label, biatrial.segment(scan_file(), device="cpu"))
+
+
+@pytest.mark.parametrize("tilt", [0, 0.5])
+def test_a_scan_is_resampled_on_the_device(tilt):
+    turn = affines.from_matvec(eulerangles.euler2mat(x=tilt))
+    grid = Scan(scan().voxels, turn @ scan().affine).grid.axial((0.9, 0.9, 6))
+    image = network_input(scan(), grid, ELSEWHERE)
+    assert image.device == ELSEWHERE
+    assert image.shape[2:] == grid.shape[::-1]

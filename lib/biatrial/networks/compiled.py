@@ -1,14 +1,14 @@
-"""TASSNet's network for the CPU, compiled by OpenVINO, for images of any size.
+"""TASSNet's network for the CPU, compiled by OpenVINO for images of one size.
 
 The graph is put together from the layers, in a few milliseconds. Tracing takes seconds, which a
-single `biatrial segment` would never earn back.
+single `biatrial segment` would never earn back. A graph for any size runs half as fast, and meeting
+a new size costs it more than compiling does.
 """
 
-import ctypes
 import sys
 import threading
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -25,63 +25,54 @@ from openvino import opset13 as ops  # noqa: E402
 Node = Any
 
 _SPACE = [2, 3, 4]
-# Working memory is kept between images of one size, which is faster, up to this many features.
-_KEPT_FEATURES = 2**24
 
 
 class Compiled:
-    """A network's weights as they were when it was made."""
+    """A network's weights as they were when it was made, and the memory that it works in."""
 
-    def __init__(self, network: UNet, dtype: torch.dtype) -> None:
+    def __init__(self, network: UNet, shape: torch.Size, dtype: torch.dtype) -> None:
         self._network = network
         self._turn = threading.Lock()
-        self._last_shape = torch.Size()
-        image = ops.parameter([1, network.spec.fold**2, -1, -1, -1], np.float32)
+        image = ops.parameter(list(network.folded(torch.empty(shape)).shape), np.float32)
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if dtype == torch.bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
             "ENABLE_CPU_PINNING": False,
         }
-        graph = openvino.Model([_probabilities(network, image)], [image])
+        graph = openvino.Model([ops.softmax(_logits(network, image), 1)], [image])
         self._compiled = openvino.Core().compile_model(graph, "CPU", settings)
 
     def __call__(self, image: Tensor) -> Tensor:
         """Probabilities of shape (class, k, j, i), for an image of shape (1, 1, k, j, i)."""
-        folded = self._network.folded(image).contiguous()
-        is_large = folded[0, 0].numel() * self._network.spec.widths[0] > _KEPT_FEATURES
+        folded = self._network.folded(image).contiguous().numpy()
+        # NumPy asks for huge pages, which are much quicker to fill for the first time.
+        result = np.empty(list(self._compiled.output().shape), np.float32)
         with self._turn:
-            request = self._compiled.create_infer_request()  # whose output is then the caller's own
-            blocks = torch.from_numpy(request.infer(folded.numpy(), share_outputs=True)[0])
-            if is_large or image.shape != self._last_shape:
-                self._release_memory()
-            self._last_shape = image.shape
-        return cut_to(blocks.flatten(4).flatten(2, 3)[None], image)[0]
-
-    def _release_memory(self) -> None:
-        self._compiled.release_memory()
-        # glibc would keep it, in pieces that an image of another size cannot use.
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-            trim(0)
+            request = self._compiled.create_infer_request()
+            request.set_output_tensor(openvino.Tensor(result, shared_memory=True))
+            request.infer(folded, share_inputs=True, share_outputs=True)
+        return cut_to(torch.from_numpy(result), image)[0]
 
 
-def _probabilities(network: UNet, image: Node) -> Node:
-    """`UNet.forward` and a softmax, on a folded image: (class, k, row, fold, column, fold)."""
+def _logits(network: UNet, image: Node) -> Node:
+    """`UNet.forward`, on a folded image."""
     features, skips = _through(image, network.stem), []
     for down in network.down:
         skips.append(features)
         features = _through(features, down)
     for up, merge, skip in zip(network.up, network.merge, reversed(skips), strict=True):
-        size = ops.gather(ops.shape_of(skip), _SPACE, 0)
-        features = _through(skip + _enlarged(features, up, size), merge)
-    fold, size = network.spec.fold, ops.gather(ops.shape_of(image), _SPACE, 0)
-    shape = ops.concat([ops.constant([network.classes, fold, fold]), size], 0)
-    logits = ops.reshape(_through(features, network.head), shape, False)
-    return ops.transpose(ops.softmax(logits, 0), [0, 3, 4, 1, 5, 2])
+        enlarged = ops.slice(_through(features, up), [0] * 3, list(skip.shape)[2:], [1] * 3, _SPACE)
+        features = _through(skip + enlarged, merge)
+    return _unfolded(features, network)
 
 
-def _enlarged(features: Node, up: Any, size: Node) -> Node:
-    whole = ops.convolution_backprop_data(features, _constant(up.weight), up.stride)
-    return ops.slice(whole, [0, 0, 0], size, [1, 1, 1], _SPACE)
+def _unfolded(features: Node, network: UNet) -> Node:
+    """The head as a transposed convolution, which writes each pixel of a block to its place."""
+    fold, (rows, columns) = network.spec.fold, list(features.shape)[3:]
+    block = (network.classes, 1, fold, fold)
+    weight = network.head.weight.flatten(1).T.unflatten(1, block)
+    bias = cast(Tensor, network.head.bias).view(1, *block).tile(rows, columns)
+    return ops.convolution_backprop_data(features, _constant(weight), block[1:]) + _constant(bias)
 
 
 def _through(features: Node, layer: nn.Module) -> Node:
@@ -96,13 +87,13 @@ def _through(features: Node, layer: nn.Module) -> Node:
             return standard * _per_feature(layer.weight) + _per_feature(layer.bias)
         case nn.ReLU():
             return ops.relu(features)
+        case nn.ConvTranspose3d():
+            return ops.convolution_backprop_data(features, _constant(layer.weight), layer.stride)
         case nn.Conv3d():
-            padding = [size // 2 for size in layer.kernel_size]
-            convolve, weight = ops.convolution, layer.weight
+            convolve, weight, padding = ops.convolution, layer.weight, layer.padding
             if layer.groups > 1:
                 convolve, weight = ops.group_convolution, weight.unflatten(0, (layer.groups, -1))
-            result = convolve(features, _constant(weight), layer.stride, padding, padding, [1] * 3)
-            return result if layer.bias is None else result + _per_feature(layer.bias)
+            return convolve(features, _constant(weight), layer.stride, padding, padding, [1] * 3)
     raise TypeError(f"{type(layer).__name__} cannot be compiled")
 
 

@@ -63,9 +63,8 @@ class FlatConv(nn.Conv3d):
     def forward(self, features: Tensor) -> Tensor:
         """Of one scan. In channels-last, nothing is copied."""
         slices = features.movedim(1, 4).squeeze(0).movedim(3, 1)
-        result = functional.conv2d(
-            slices, self.weight.squeeze(2), None, self.stride[1:], 1, groups=self.groups
-        )
+        weight, stride, padding = self.weight.squeeze(2), self.stride[1:], self.padding[1:]
+        result = functional.conv2d(slices, weight, None, stride, padding, groups=self.groups)
         return result.movedim(1, 3).unsqueeze(0).movedim(4, 1)
 
 
@@ -80,9 +79,17 @@ class ConvUnit(nn.Sequential):
         stride: tuple[int, int, int] = (1, 1, 1),
         groups: int = 1,
     ) -> None:
-        kind, kernel = (FlatConv, (1, 3, 3)) if dimensions == 2 else (nn.Conv3d, (3, 3, 3))
+        kind, depth = (FlatConv, 1) if dimensions == 2 else (nn.Conv3d, 3)
         super().__init__(
-            kind(inputs, outputs, kernel, stride, 1, groups=groups, bias=False),
+            kind(
+                inputs,
+                outputs,
+                (depth, 3, 3),
+                stride,
+                (depth // 2, 1, 1),
+                groups=groups,
+                bias=False,
+            ),
             InstanceNorm(outputs),
             nn.ReLU(inplace=True),
         )

@@ -1,8 +1,18 @@
 """Where networks run, and at what precision."""
 
+import contextlib
+import copy
+from collections.abc import Callable
+from typing import TypeVar
+
 import torch
+from torch import nn
 
 from biatrial.errors import BiatrialError
+
+Result = TypeVar("Result")
+
+CPU = torch.device("cpu")
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -32,3 +42,18 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     dtype = working_dtype(device)
     reduced = dtype != torch.float32
     return torch.autocast(device.type, dtype if reduced else None, enabled=reduced)
+
+
+def borrowing(device: torch.device, work: Callable[[torch.device], Result]) -> Result:
+    """Do some work on a device, and give its memory back. If that runs out, the CPU does it."""
+    try:
+        with contextlib.suppress(torch.OutOfMemoryError):
+            return work(device)
+        return work(CPU)
+    finally:
+        torch.cuda.empty_cache()
+
+
+def placed(network: nn.Module, device: torch.device) -> nn.Module:
+    """A network for use on a device. Models stay on the CPU, where threads can share them."""
+    return network if device == CPU else copy.deepcopy(network).to(device)

@@ -11,7 +11,7 @@ def windowed(image: Tensor) -> Tensor:
     """The image from 0 to 1, with the darkest and brightest half percent cut off."""
     flat = image.flatten()
     sample = flat[:: (len(flat) // _SAMPLES) | 1]
-    low, high = torch.quantile(sample, torch.tensor(_QUANTILES))
+    low, high = torch.quantile(sample, sample.new_tensor(_QUANTILES))
     return ((image - low) / (high - low).clamp(min=1e-30)).clamp_(0, 1)
 
 

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 
 from biatrial.errors import NoAtriaError, VolumeFileError
 from biatrial.segmentation import anatomy
+from biatrial.segmentation.devices import CPU, borrowing, placed
 from biatrial.segmentation.intensity import standardised, windowed
 from biatrial.segmentation.model import Architecture, Model
-from biatrial.segmentation.runtime import runner
+from biatrial.segmentation.runtime import Runner
 from biatrial.volumes.grid import Grid, bounding_box
-from biatrial.volumes.resample import as_tensor, resample, resample_tensor
+from biatrial.volumes.resample import as_tensor, as_voxels, resample, resample_tensor, sampled
 from biatrial.volumes.structures import CAVITIES, WALLS
 from biatrial.volumes.volume import LabelMap, Scan
 
@@ -57,7 +58,7 @@ class Segmenter:
     def __init__(self, model: Model, device: torch.device) -> None:
         self.model = model
         self.device = device
-        self._runner = cache(partial(runner, device=device))
+        self._runner = cache(Runner)
 
     def locate(self, scan: Scan) -> Location:
         """Stage one.
@@ -65,9 +66,9 @@ class Segmenter:
         Raises:
             NoAtriaError: if the scan does not show the atria.
         """
-        if location := self._located(scan):
+        if location := borrowing(self.device, partial(self._located, scan)):
             return location
-        draft = self._drafted(scan, None)
+        draft = borrowing(self.device, partial(self._drafted, scan, None))
         return Location(draft.label, draft.region)
 
     def draft(self, scan: Scan) -> Draft:
@@ -76,7 +77,8 @@ class Segmenter:
         Raises:
             NoAtriaError: if the scan does not show the atria.
         """
-        return self._drafted(scan, self._located(scan))
+        location = borrowing(self.device, partial(self._located, scan))
+        return borrowing(self.device, partial(self._drafted, scan, location))
 
     def segment(self, scan: Scan) -> LabelMap:
         """The label of `draft`."""
@@ -90,15 +92,15 @@ class Segmenter:
             return LabelMap(np.zeros(scan.grid.shape, np.uint8, order="F"), scan.affine, scan.name)
 
     def probabilities(self, network: nn.Module, image: Tensor) -> Tensor:
-        """One network's, of shape (class, k, j, i)."""
+        """One network's, of shape (class, k, j, i), on the image's device."""
         return self._runner(network)(image)
 
-    def _drafted(self, scan: Scan, location: Location | None) -> Draft:
+    def _drafted(self, scan: Scan, location: Location | None, device: torch.device) -> Draft:
         region = (
             location.region if location else scan.grid.axial(self.model.architecture.spacing_mm)
         )
-        fused, opinions = self._fused(network_input(scan, region))
-        raw = LabelMap(most_likely(fused).numpy().T, region.affine, scan.name)
+        fused, opinions = self._fused(network_input(scan, region, device))
+        raw = LabelMap(as_voxels(most_likely(fused)), region.affine, scan.name)
         label = anatomy.tidied(raw, location.atria if location else raw)
         # Where the localiser saw nothing, it takes all the members to overrule it.
         overruling = self.model.localiser and not location
@@ -106,7 +108,7 @@ class Segmenter:
             raise _no_atria(scan)
         return Draft(on_scan_grid(label, fused, scan.grid), region, opinions)
 
-    def _located(self, scan: Scan) -> Location | None:
+    def _located(self, scan: Scan, device: torch.device) -> Location | None:
         """None if the members should look at the whole scan: there is no localiser, or it finds
         nothing in a scan that is small enough.
         """
@@ -117,8 +119,8 @@ class Segmenter:
         if self.model.localiser is None:
             return None
         grid = scan.grid.axial(architecture.localiser_spacing_mm)
-        found = self.probabilities(self.model.localiser, network_input(scan, grid)).max(0).indices
-        values = np.array([0, *CAVITIES], np.uint8)[found.numpy().T]
+        found = self.probabilities(self.model.localiser, network_input(scan, grid, device))
+        values = np.array([0, *CAVITIES], np.uint8)[as_voxels(found.max(0).indices)]
         atria = anatomy.largest_pair(LabelMap(values, grid.affine, scan.name))
         if _has_atria(atria):
             return Location(atria, region_around(atria, scan.grid, architecture))
@@ -134,20 +136,20 @@ class Segmenter:
         def opinions() -> Iterator[Tensor]:
             for network in self.model.members.values():
                 opinion = self.probabilities(network, image)
-                samples.append(opinion[..., ::2, ::2].clone())
+                samples.append(opinion[..., ::2, ::2].to(CPU, copy=True))
                 yield opinion
 
         if self.model.fusion:
-            return self.model.fusion(opinions()).softmax(0), samples
+            return placed(self.model.fusion, image.device)(opinions()).softmax(0), samples
         votes = [network.spec.votes for network in self.model.members.values()]
         mean = reduce(Tensor.add_, map(Tensor.mul_, opinions(), votes)).div_(sum(votes))
         mean[0] *= _BACKGROUND_ODDS
         return mean, samples
 
 
-def network_input(scan: Scan, grid: Grid) -> Tensor:
+def network_input(scan: Scan, grid: Grid, device: torch.device = CPU) -> Tensor:
     """The part of a scan on a grid, as networks take it: shape (1, 1, k, j, i)."""
-    return standardised(windowed(as_tensor(resample(scan, grid))))[None]
+    return standardised(windowed(sampled(scan, grid, device)))[None]
 
 
 def region_around(atria: LabelMap, scan: Grid, architecture: Architecture) -> Grid:
@@ -215,7 +217,7 @@ def on_scan_grid(label: LabelMap, probabilities: Tensor, scan: Grid) -> LabelMap
 
     near = bounding_box(label.voxels, 2)
     label, probabilities = label.cropped(near), probabilities[:, *near[::-1]]
-    tidy = as_tensor(label)
+    tidy = as_tensor(label).to(probabilities.device)
     certain = torch.zeros_like(probabilities).scatter_(0, tidy.long(), 1)
     probabilities = torch.where(most_likely(probabilities) == tidy, probabilities, certain)
 
@@ -226,5 +228,5 @@ def on_scan_grid(label: LabelMap, probabilities: Tensor, scan: Grid) -> LabelMap
         slab = (i, j, slice(first, min(first + slices, k.stop)))
         moved = resample_tensor(probabilities, label.grid, scan.cropped(slab), "bilinear")
         moved[0] += 1e-6  # beyond the region every class is 0, and background must win
-        voxels[slab] = most_likely(moved).numpy().T
+        voxels[slab] = as_voxels(most_likely(moved))
     return LabelMap(voxels, scan.affine, label.name)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from biatrial.datasets.chance import blurred
+from biatrial.segmentation.devices import borrowing
 from biatrial.segmentation.editing.canvas import Canvas
 from biatrial.segmentation.editing.slices import carry
 from biatrial.segmentation.pipeline import Segmenter, most_likely, network_input, on_scan_grid
@@ -84,7 +85,9 @@ def refine(
         -1, 1, 1, 1
     )
     prior = blurred(outlines.float(), _OUTLINE_BLUR_MM / region.spacing[0]) + _OUTLINE_DOUBT
-    opinion = in_pytorch(network, segmenter.device, network_input(scan, region))
+    opinion = borrowing(
+        segmenter.device, lambda at: in_pytorch(network, network_input(scan, region, at)).cpu()
+    )
     belief = (opinion + _NETWORK_DOUBT) * prior
     found = LabelMap(most_likely(belief).numpy().T, region.affine)
     result = on_scan_grid(found, belief / belief.sum(0), label.grid)

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -63,13 +64,20 @@ class Grid:
         """The world positions of the eight outer corners, shape (8, 3)."""
         return self.to_world(list(itertools.product(*[(-0.5, n - 0.5) for n in self.shape])))
 
+    @cached_property
+    def inverse(self) -> Affine:
+        """The affine from the world to indices."""
+        # `inv` wakes OpenBLAS's threads, which then spin on the cores that the networks need.
+        axes = np.linalg.pinv(self.affine[:3, :3])
+        return np.asarray(affines.from_matvec(axes, -axes @ self.affine[:3, 3]))
+
     def to_world(self, indices: ArrayLike) -> NDArray[np.float64]:
         """World positions of voxel indices, shape (..., 3)."""
         return np.asarray(affines.apply_affine(self.affine, indices))
 
     def to_indices(self, points: ArrayLike) -> NDArray[np.float64]:
         """Fractional voxel indices of world positions, shape (..., 3)."""
-        return np.asarray(affines.apply_affine(np.linalg.inv(self.affine), points))
+        return np.asarray(affines.apply_affine(self.inverse, points))
 
     def cropped(self, box: Box) -> "Grid":
         """The part of this grid that the slices select."""
@@ -109,7 +117,7 @@ class Grid:
         if abs(directions.diagonal()).min() < np.cos(_KEPT_TILT_RADIANS):
             directions = FLIP_RAS_LPS[:3, :3]
         axes = directions * np.where(abs(own / spacing - 1) < _KEPT_SPACING_ERROR, own, spacing)
-        corners = np.linalg.solve(axes, self.corners.T).T
+        corners = Grid(self.shape, affines.from_matvec(axes)).to_indices(self.corners)
         shape = np.ceil(np.ptp(corners, axis=0) - _TOLERANCE_VOXELS).clip(min=1)
         return Grid(as_shape(shape), affines.from_matvec(axes, axes @ (corners.min(0) + 0.5)))
 

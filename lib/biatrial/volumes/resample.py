@@ -3,11 +3,12 @@
 Tensors are indexed (channel, k, j, i): the transpose of a volume's voxels, which costs no copy.
 """
 
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import torch
 from nibabel import affines
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -25,27 +26,38 @@ def as_tensor(volume: Volume) -> Tensor:
     return torch.from_numpy(np.require(volume.voxels.T, requirements=["C", "W"]))[None]
 
 
+def as_voxels(values: Tensor) -> NDArray[Any]:
+    """Values of shape (k, j, i), on any device, as a volume holds them."""
+    return values.cpu().numpy().T
+
+
 def resample(volume: AnyVolume, grid: Grid) -> AnyVolume:
     """The volume on another grid, and zero where it does not reach.
 
     Scans are interpolated, and averaged where the grid is coarser. Labels take the nearest voxel.
     """
+    values = sampled(volume, grid, torch.device("cpu"))
+    return type(volume)(as_voxels(values[0]), grid.affine, volume.name)
+
+
+def sampled(volume: Volume, grid: Grid, device: torch.device) -> Tensor:
+    """The values of `resample`, shape (1, k, j, i), worked out on a device."""
     turned = volume.reoriented(grid.axis_codes)
     near = turned.grid.box_around(grid.corners, max(*turned.grid.spacing, *grid.spacing))
     part = turned.cropped(near)
     mode: Interpolation = "bilinear" if isinstance(volume, Scan) else "nearest"
-    values = resample_tensor(as_tensor(part), part.grid, grid, mode)
-    return type(volume)(values[0].numpy().T, grid.affine, volume.name)
+    return resample_tensor(as_tensor(part).to(device), part.grid, grid, mode)
 
 
 def resample_tensor(values: Tensor, source: Grid, target: Grid, mode: Interpolation) -> Tensor:
     """Channels that lie on `source`, on `target`."""
-    result = values.new_zeros(len(values), *target.shape[::-1])
+    shape = (len(values), *target.shape[::-1])
     if not values.numel():
-        return result
+        return values.new_zeros(shape)
     if mode == "bilinear":
         values, source = _averaged(values, source, target)
     if (offset := target.offset_in(source)) is not None:
+        result = values.new_zeros(shape)
         start = offset.clip(0, source.shape)
         stop = (offset + target.shape).clip(start, source.shape)
         if (stop > start).all():
@@ -53,19 +65,19 @@ def resample_tensor(values: Tensor, source: Grid, target: Grid, mode: Interpolat
             result[:, *into] = values[:, *map(slice, start[::-1], stop[::-1])]
         return result
 
-    onto_source = np.linalg.inv(source.affine) @ target.affine
-    if mode == "nearest" and _is_parallel(onto_source):
-        return _picked(values, onto_source, target)
+    onto_source = source.inverse @ target.affine
+    if _is_parallel(onto_source):
+        return (_picked if mode == "nearest" else _interpolated)(values, onto_source, target)
 
     size = np.array(source.shape)
     to_unit_cube = affines.from_matvec(np.diag(2 / size), 1 / size - 1)
     mapping = to_unit_cube @ onto_source
-    floats = values.float()[None]
+    floats, result = values.float()[None], values.new_empty(shape)
     slices = max(_SLAB_VOXELS // (target.shape[0] * target.shape[1]), 1)
     for first in range(0, target.shape[2], slices):
         slab = target.cropped(np.s_[:, :, first : first + slices])
         shift = affines.from_matvec(np.eye(3), (0, 0, first))
-        where = positions(Grid(slab.shape, mapping @ shift))
+        where = positions(Grid(slab.shape, mapping @ shift), values.device)
         # Each slice is one item of the batch, which is what torch spreads over the cores.
         sampled = functional.grid_sample(
             floats.expand(len(where), -1, -1, -1, -1), where[:, None], mode, "border", False
@@ -75,10 +87,11 @@ def resample_tensor(values: Tensor, source: Grid, target: Grid, mode: Interpolat
     return result
 
 
-def positions(grid: Grid) -> Tensor:
+def positions(grid: Grid, device: torch.device | None = None) -> Tensor:
     """The world position of every voxel, shape (k, j, i, 3)."""
-    affine = torch.tensor(grid.affine[:3], dtype=torch.float32)
-    i, j, k = (torch.arange(n)[:, None] * affine[:, axis] for axis, n in enumerate(grid.shape))
+    affine = torch.tensor(grid.affine[:3], dtype=torch.float32, device=device)
+    steps = (torch.arange(n, device=device)[:, None] for n in grid.shape)
+    i, j, k = (along * affine[:, axis] for axis, along in enumerate(steps))
     return (k[:, None, None] + j[:, None] + affine[:, 3]) + i
 
 
@@ -95,9 +108,23 @@ def _picked(values: Tensor, onto_source: Affine, target: Grid) -> Tensor:
     return torch.from_numpy(picked)
 
 
+def _interpolated(values: Tensor, onto_source: Affine, target: Grid) -> Tensor:
+    """One matrix product for each axis, the one that shrinks most first."""
+    for axis in np.argsort(np.divide(target.shape, values.shape[:0:-1])):
+        size = values.shape[3 - axis]
+        at = onto_source[axis, axis] * np.arange(target.shape[axis])[:, None] + onto_source[axis, 3]
+        tent = (1 - abs(at.clip(0, size - 1) - np.arange(size))).clip(0)
+        weights = values.new_tensor(tent * (abs(at - (size - 1) / 2) <= size / 2))
+        if axis == 0:
+            values = values @ weights.T
+        else:
+            values = (weights @ values.flatten(4 - axis)).unflatten(-1, values.shape[4 - axis :])
+    return values
+
+
 def _averaged(values: Tensor, source: Grid, target: Grid) -> tuple[Tensor, Grid]:
     """Average whole blocks of voxels along axes where `target` is at least twice as coarse."""
-    steps = abs(np.linalg.inv(source.affine) @ target.affine)[:3, :3].max(axis=1)
+    steps = abs(source.inverse @ target.affine)[:3, :3].max(axis=1)
     block = np.floor(steps + 0.01).clip(1, source.shape).astype(int)
     if (block == 1).all():
         return values, source

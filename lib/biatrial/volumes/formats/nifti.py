@@ -1,11 +1,13 @@
 """NIfTI: `.nii` and `.nii.gz`."""
 
+import math
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import nibabel
 import numpy as np
 from nibabel import orientations
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
@@ -17,6 +19,7 @@ from biatrial.volumes.grid import FLIP_RAS_LPS, Affine
 from biatrial.volumes.volume import Volume
 
 _SCANNER_CODE = 1
+_SLAB_VOXELS = 2**19
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 
@@ -28,11 +31,11 @@ def read(path: Path, name: str) -> Stored:
             raise ImageFileError("it holds no volume")
         check_size(image.shape, name)
         check_room(path, image.shape)
-        values = _values(image, path)
+        values = _values(image, path).reshape(*image.shape[:3], -1, order="F")
         affine, caution = _geometry(image.header, name)
         affine[:3] *= _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1)
         note = image.header["descrip"].item().decode("latin-1")
-        return Stored(values.reshape(*values.shape[:3], -1, order="F"), affine, [], note, caution)
+        return Stored(values, affine, [], note, caution)
 
 
 def write(volume: Volume, path: Path, like: Path | None, note: str) -> None:
@@ -55,10 +58,15 @@ def write(volume: Volume, path: Path, like: Path | None, note: str) -> None:
 
 
 def _values(image: nibabel.Nifti1Image, path: Path) -> NDArray[Any]:
-    if path.suffix.lower() != ".gz":
-        return np.asanyarray(image.dataobj)
-    with open_gzip(path) as stream:
-        return np.asanyarray(type(image).from_stream(stream).dataobj)
+    """Shape (i, j, slices). Unpacked whole, a file would pass through two more buffers its size."""
+    shape = (*image.shape[:2], math.prod(image.shape[2:]))
+    step = max(_SLAB_VOXELS // (shape[0] * shape[1]), 1)
+    with (open_gzip if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+        stored = cast(ArrayProxy, type(image).from_stream(stream).dataobj).reshape(shape)
+        values = np.empty(shape, stored[:1, :1, :1].dtype, order="F")
+        for first in range(0, shape[2], step):
+            values[:, :, first : first + step] = stored[:, :, first : first + step]
+    return values
 
 
 def _geometry(header: Any, name: str) -> tuple[Affine, str | None]:
