@@ -3,18 +3,19 @@
 A study's UID is made from the scan's ID and voxels, and carries neither.
 """
 
-import gzip
 import hashlib
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Depends, Query, Request, Response
+from isal import igzip
 from numpy.typing import NDArray
 
 from biatrial.errors import NotFoundError
 from biatrial.volumes.grid import FLIP_RAS_LPS, Grid
+from biatrial.volumes.volume import Volume
 from biatrial.workspace.scans import ScanRecord, Scans
 
 _MR_IMAGE_STORAGE = "1.2.840.10008.5.1.4.1.1.4"
@@ -27,11 +28,20 @@ router = APIRouter(prefix="/dicomweb/studies")
 
 @dataclass(frozen=True)
 class Stack:
-    """A scan for display. `frames` is indexed (k, j, i), and `grid`'s world is LPS, as in DICOM."""
+    """A scan for display: its axes are LPS, and its values 12-bit greys."""
 
     uid: str
-    frames: NDArray[np.uint16]
-    grid: Grid
+    volume: Volume
+
+    @property
+    def frames(self) -> NDArray[np.uint16]:
+        """Indexed (k, j, i)."""
+        return self.volume.voxels.T
+
+    @cached_property
+    def grid(self) -> Grid:
+        """In DICOM's world, which is LPS."""
+        return Grid(self.volume.grid.shape, FLIP_RAS_LPS @ self.volume.affine)
 
 
 class Stacks:
@@ -57,11 +67,13 @@ class Stacks:
 
     def _make(self, uid: str, scan_id: str) -> Stack:
         scan = self._scans.read(self._scans.get(scan_id)).reoriented("LPS")
-        low, high = np.quantile(scan.voxels[::5, ::5], (0, 0.9999)).tolist()
+        low, high = np.quantile(scan.voxels[::5, ::5].T, (0, 0.9999)).tolist()
         frames = np.empty(scan.voxels.shape[::-1], "<u2")
         for k, plane in enumerate(scan.voxels.T):
-            frames[k] = ((plane - low) * (_GREYS / (high - low or 1))).clip(0, _GREYS)
-        return Stack(uid, frames, Grid(scan.grid.shape, FLIP_RAS_LPS @ scan.affine))
+            greys = plane - low
+            greys *= _GREYS / (high - low or 1)
+            frames[k] = greys.clip(0, _GREYS, out=greys)
+        return Stack(uid, Volume(frames.T, scan.affine, scan.name))
 
 
 def _stacks(request: Request) -> Stacks:
@@ -103,7 +115,7 @@ def frame(stacks: TheStacks, uid: str, series: str, instance: str) -> Response:
     head = f"--slice-boundary\r\nContent-Type: {_FRAME_TYPE}\r\n\r\n".encode()
     body = head + frames[int(number) - 1].tobytes() + b"\r\n--slice-boundary--"
     kind = 'multipart/related; type="application/octet-stream"; boundary=slice-boundary'
-    return Response(gzip.compress(body, 1), headers={"Content-Encoding": "gzip"}, media_type=kind)
+    return Response(igzip.compress(body), headers={"Content-Encoding": "gzip"}, media_type=kind)
 
 
 def _uid(record: ScanRecord) -> str:

@@ -44,7 +44,7 @@ def open_scan(loop: TheLoop, caller: Caller, stacks: TheStacks, scan: str) -> di
 
     box = (
         label.reoriented("LPS").box
-        if label.counts.any()
+        if not label.is_empty
         else tuple(map(slice, (0,) * 3, stack.grid.shape))
     )
     window = np.percentile(stack.frames[box[::-1]][:, ::2, ::2], (0.5, 99.8)) * (1, 1.15)
@@ -54,7 +54,7 @@ def open_scan(loop: TheLoop, caller: Caller, stacks: TheStacks, scan: str) -> di
     if item.scan.set_aside is not None:
         notes.append(f"This scan is set aside: {item.scan.set_aside}")
     edits = workspace.unfinished.get(record, user)
-    runs, began_as = _text(to_runs(label)), _began_as(loop, item, label)
+    began_as = _began_as(loop, item, label)
     return {
         "id": scan,
         "site": record.site,
@@ -67,7 +67,7 @@ def open_scan(loop: TheLoop, caller: Caller, stacks: TheStacks, scan: str) -> di
         "box": [[int(part.start), int(part.stop)] for part in box],
         "window": window.tolist(),
         "structures": [{"value": s.value, "name": s.title, "colour": s.colour} for s in Structure],
-        "label": runs,
+        "label": _text(to_runs(label)),
         "began_as": began_as and _text(to_runs(began_as)),
         "source": source,
         "unfinished": edits and {"label": _text(edits.runs), "minutes": edits.minutes},

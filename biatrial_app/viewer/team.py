@@ -4,22 +4,14 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
 from fastapi import APIRouter, Depends, Response
 from fastapi.responses import JSONResponse
-from PIL import Image
 
-from biatrial.segmentation.intensity import windowed
-from biatrial.storage import atomic
+from biatrial.loop.thumbnails import thumbnail
 from biatrial.tables import as_csv
-from biatrial.volumes.grid import Grid
-from biatrial.volumes.resample import as_tensor, resample
 from biatrial.workspace.scans import WITHDRAWN
 from biatrial_app.context import TheLoop, require_admin
 from biatrial_app.protocol import training
-
-_THUMBNAIL_PIXELS = 96
-_THUMBNAIL_MM = 220
 
 router = APIRouter(prefix="/api")
 
@@ -46,21 +38,9 @@ def worklist(loop: TheLoop) -> JSONResponse:
 
 
 @router.get("/thumbnail")
-def thumbnail(loop: TheLoop, scan: str) -> Response:
+def picture(loop: TheLoop, scan: str) -> Response:
     """A small picture of the middle of a scan."""
-    scans = loop.workspace.scans
-    record = scans.consenting(scan)
-    path = scans.folder(scan) / f"thumbnail-{record.digest}.png"
-    if not path.exists():
-        volume = scans.read(record)
-        corners = volume.grid.corners
-        pixel_mm = min(np.ptp(corners, axis=0)[:2].max(), _THUMBNAIL_MM) / _THUMBNAIL_PIXELS
-        plane = Grid.centred(
-            (_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS, 1), (pixel_mm, pixel_mm, 2), corners.mean(0)
-        )
-        pixels = windowed(as_tensor(resample(volume, plane)))[0, 0]
-        with atomic(path) as staged:
-            Image.fromarray((pixels * 255).byte().numpy()).save(staged, "PNG")
+    path = thumbnail(loop.workspace.scans, scan)
     return Response(
         path.read_bytes(), headers={"Cache-Control": "private, max-age=600"}, media_type="image/png"
     )

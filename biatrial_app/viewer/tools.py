@@ -4,19 +4,24 @@ from typing import Annotated, Literal
 
 import numpy as np
 from fastapi import APIRouter, Body
+from numpy.typing import NDArray
 from pydantic import Base64Bytes, Field, FiniteFloat
 
 from biatrial.errors import BiatrialError
 from biatrial.parsing import Strict
 from biatrial.segmentation.editing import clicks, cuts, slices, wall
 from biatrial.segmentation.editing.canvas import Canvas
-from biatrial.volumes.runs import from_runs
+from biatrial.volumes.runs import extent_of, from_runs
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap
 from biatrial_app.context import TheLoop
+from biatrial_app.viewer.dicomweb import TheStacks
 
 Tool = Literal["refine", "interpolate", "follow", "click", "close", "island", "cut"]
 Index = Annotated[FiniteFloat, Field(ge=-1e5, le=1e5)]
+
+# No tool looks farther than this from the label and the pointer, so the rest is left out.
+_REACH_MM = 40
 
 router = APIRouter(prefix="/api")
 
@@ -37,24 +42,31 @@ class Stroke(Strict):
 
 
 @router.put("/tools/{tool}")
-def use_tool(loop: TheLoop, scan: str, tool: Tool, stroke: Annotated[Stroke, Body()]) -> list[int]:
+def use_tool(
+    loop: TheLoop, stacks: TheStacks, scan: str, tool: Tool, stroke: Annotated[Stroke, Body()]
+) -> list[int]:
     """The voxels that a tool changes, each as its index times 8 plus its new value."""
-    workspace = loop.workspace
-    volume = workspace.scans.read(workspace.scans.consenting(scan))
-    drawn = from_runs(stroke.drawn, volume).voxels > 0
-    canvas = Canvas.of(from_runs(stroke.label, volume), drawn)
-    before = from_runs(stroke.before, volume)
+    volume = stacks.of(loop.workspace.scans.consenting(scan)).volume
+    packed = (stroke.label, stroke.drawn, stroke.before)
+    points = volume.grid.to_world(np.reshape(stroke.points, (-1, 3)))
+    used = np.concatenate([points, *(extent_of(runs, volume) for runs in packed)])
+    box = volume.grid.box_around(used if len(used) else volume.grid.corners, _REACH_MM)
+    label, drawn, before = (from_runs(runs, volume, box) for runs in packed)
+    canvas = Canvas.of(label, drawn.voxels > 0)
     result = (
         loop.refine(scan, canvas, before)
         if tool == "refine"
-        else _by_geometry(tool, canvas, before, stroke)
+        else _by_geometry(tool, canvas, before, points, stroke)
     )
-    new, old = (label.voxels.ravel("F") for label in (result, canvas.label))
-    changed = np.flatnonzero(new != old)
-    return (changed * 8 + new[changed]).tolist()
+    changed = np.nonzero((result.voxels != label.voxels).T)[::-1]
+    places = [along + part.start for along, part in zip(changed, box, strict=True)]
+    indices = np.ravel_multi_index(places, volume.grid.shape, order="F")
+    return (indices * 8 + result.voxels[changed]).tolist()
 
 
-def _by_geometry(tool: Tool, canvas: Canvas, before: LabelMap, stroke: Stroke) -> LabelMap:
+def _by_geometry(
+    tool: Tool, canvas: Canvas, before: LabelMap, points: NDArray[np.float64], stroke: Stroke
+) -> LabelMap:
     match tool:
         case "interpolate":
             return slices.interpolate(canvas)
@@ -62,7 +74,6 @@ def _by_geometry(tool: Tool, canvas: Canvas, before: LabelMap, stroke: Stroke) -
             return wall.follow(canvas, before)
     if not stroke.points:
         raise BiatrialError("This tool needs a point. Click on the image.")
-    points = canvas.label.grid.to_world(stroke.points)
     match tool:
         case "click":
             return clicks.click(

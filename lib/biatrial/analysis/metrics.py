@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, signal, spatial
+from scipy import fft, ndimage, spatial
 
 from biatrial.volumes.grid import Grid, bounding_box
 from biatrial.volumes.morphology import Mask
@@ -75,6 +75,10 @@ def best_shift(one: Mask, other: Mask) -> tuple[float, NDArray[np.int64]]:
         return 0.0, np.zeros(3, np.int64)
     box = (slice(None), *bounding_box(used))
     first, second = one[box].astype(np.float32), other[box].astype(np.float32)
-    overlap = signal.fftconvolve(first, np.flip(second, (1, 2, 3)), axes=(1, 2, 3)).sum(0)
+    # scipy.signal has this, but takes longer to import than most commands take to run.
+    size = [fft.next_fast_len(2 * n - 1, real=True) for n in first.shape[1:]]
+    overlap = fft.irfftn(
+        (fft.rfftn(first, size) * fft.rfftn(second[:, ::-1, ::-1, ::-1], size)).sum(0), size
+    )
     peak = np.array(np.unravel_index(overlap.argmax(), overlap.shape))
     return float(2 * overlap.max() / (first.sum() + second.sum())), peak + 1 - first.shape[1:]

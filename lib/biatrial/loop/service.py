@@ -1,6 +1,7 @@
 """The annotation loop on one studies folder: what a server does, less the HTTP."""
 
 import contextlib
+import itertools
 import logging
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from biatrial.loop.jobs import Job, Jobs
 from biatrial.loop.plan import Plan, draw_up, require_corrections, usable
 from biatrial.loop.settings import Settings
 from biatrial.loop.submissions import Receipt, Submissions
+from biatrial.loop.thumbnails import thumbnail
 from biatrial.loop.worker import Worker
 from biatrial.loop.worklist import Item, State, worklist
 from biatrial.segmentation.editing.canvas import Canvas
@@ -34,6 +36,7 @@ class Loop:
         self.submissions = Submissions(self.workspace, self.drafter, settings.scheme)
         self.jobs = Jobs(self.workspace, on_end=self._wake)
         self._unreadable: set[tuple[str, str | None]] = set()
+        self._last_read_ahead = ""
         self._workers = [Worker("Drafting ahead", self._do_one_chore)]
         if archive := self.workspace.archive:
             from biatrial.loop.courier import Courier  # slow to import
@@ -161,11 +164,12 @@ class Loop:
     def _do_one_chore(self) -> bool:
         if self.jobs.running and self.drafter.device.type == "cpu":
             return False
-        for item in needing_work(self.items(), self.settings.ahead):
+        for item in needing_work(items := self.items(), self.settings.ahead):
             if (file := (item.scan.id, item.scan.stamp)) in self._unreadable:
                 continue
             try:
                 self.check(item)
+                thumbnail(self.workspace.scans, item.scan.id)
                 if not item.labelled:
                     self.drafter.draft_when_idle(item.scan.id)
             except ArchiveError:
@@ -174,5 +178,14 @@ class Loop:
                 logger.warning("%s", error)
                 self._unreadable.add(file)
             return True
+        self._read_ahead(items)
         warm_up()
         return False
+
+    def _read_ahead(self, items: list[Item]) -> None:
+        """Have the likeliest next scan in memory; only once, or it would push out those in work."""
+        for item, _ in itertools.islice(ranked(items, Strategy.RECOMMENDED), 1):
+            if item.draft and item.scan.id != self._last_read_ahead:
+                self._last_read_ahead = item.scan.id
+                with contextlib.suppress(BiatrialError):  # whoever opens it is told
+                    self.workspace.scans.read(item.scan)

@@ -1,17 +1,18 @@
 """Turning a data set's scans into what each stage learns from."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from biatrial.datasets.folder import Example
+from biatrial.errors import NoAtriaError
 from biatrial.segmentation.model import Architecture
 from biatrial.segmentation.pipeline import Segmenter, exceeds_region, region_around
 from biatrial.training.cases import Case
 from biatrial.training.progress import Progress, Reporter
 from biatrial.training.targets import by_atrium, targets_of
 from biatrial.volumes.files import read_scan
-from biatrial.volumes.volume import LabelMap, Scan
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,10 @@ class Preparation:
         for number, example in enumerate(examples):
             report(Progress(f"reading scan {number + 1} of {len(examples)}"))
             scan, label = example.read() if example.label else (read_scan(example.scan), None)
-            draft = self._draft(scan) if label is None or label.missing else None
+            draft = None
+            if self.teacher and (label is None or label.missing):
+                with contextlib.suppress(NoAtriaError):
+                    draft = self.teacher.segment(scan)
             if not (known := label or draft):
                 continue
             targets = targets_of(known, draft)
@@ -59,7 +63,3 @@ class Preparation:
                 whole = Case.write(self.work / f"whole-{number}", scan, by_atrium(targets), grid)
             lessons.append(Lesson(region, whole, example.patient, scan.digest(), label is None))
         return lessons
-
-    def _draft(self, scan: Scan) -> LabelMap | None:
-        draft = self.teacher.segment_or_empty(scan) if self.teacher else None
-        return None if draft is None or draft.is_empty else draft

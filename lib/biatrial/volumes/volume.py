@@ -77,14 +77,13 @@ class LabelMap(Volume):
     @cached_property
     def counts(self) -> NDArray[np.int64]:
         """The number of voxels of each non-zero value, indexed by value."""
-        counts = np.bincount(self.voxels[self.box].ravel("K"), minlength=len(Structure) + 1)
-        counts[0] = 0
-        return counts
+        part = self.voxels[self.box]
+        return np.array([0, *(np.count_nonzero(part == int(value)) for value in sorted(Structure))])
 
     @property
     def is_empty(self) -> bool:
         """Whether nothing is labelled."""
-        return not self.counts.any()
+        return not self.voxels[self.box].size
 
     @property
     def missing(self) -> list[Structure]:

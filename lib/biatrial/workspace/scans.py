@@ -64,7 +64,7 @@ class Scans:
         self._refreshing = threading.Lock()
         self._fresh_until = 0.0
         self._manifest = lru_cache(1)(lambda stamp: read_manifest(source.root / MANIFEST))
-        self._read = lru_cache(2)(self._read_file)
+        self._read = lru_cache(3)(self._read_file)
 
     def refresh(self) -> None:
         """Bring the catalogue up to date with the source and its manifest.
@@ -143,7 +143,7 @@ class Scans:
         return self._home / "scans" / hashlib.sha256(scan_id.encode()).hexdigest()[:20]
 
     def read(self, record: ScanRecord) -> Scan:
-        """The scan's voxels. The last two scans stay in memory."""
+        """The scan's voxels. Three stay in memory: one in work, the next, and one being drafted."""
         _require_consent(record)
         return self._read(record.path, record.stamp)
 
