@@ -1,3 +1,4 @@
+import itertools
 import shutil
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 import biatrial
 from biatrial.datasets.folder import examples_in
 from biatrial.segmentation.model import STARTER, identity, read_description
+from biatrial.training.loss import patch_loss
 from biatrial.training.progress import Budget
 from biatrial.training.recipe import RECIPES, load_recipe
 from biatrial.training.runs import Run
@@ -72,6 +74,22 @@ def test_an_interrupted_run_goes_on_to_the_same_weights(tmp_path, monkeypatch):
     learn("resumed")
     assert [report.done for report in reports if report.done] == straight == sorted(straight)
     assert identity(tmp_path / "resumed") == identity(tmp_path / "straight")
+
+
+def test_training_goes_on_where_it_was_when_the_device_runs_out_of_memory(tmp_path, monkeypatch):
+    data, calls = dataset(tmp_path / "data", [1]), itertools.count()
+    options = ("--steps", 5, "--device", "cpu")
+    command("finetune", data, "--out", tmp_path / "straight", *options)
+
+    def full_once(*arguments):
+        if next(calls) == 5:  # in the third step, which already has one network's gradients
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return patch_loss(*arguments)
+
+    monkeypatch.setattr("biatrial.training.trainer.patch_loss", full_once)
+    command("finetune", data, "--out", tmp_path / "moved", *options)
+    assert next(calls) == 12
+    assert identity(tmp_path / "moved") == identity(tmp_path / "straight")
 
 
 @pytest.mark.parametrize(("margin", "trains_localiser"), [(0, False), (60, True)])

@@ -72,17 +72,34 @@ def test_threads_may_share_a_model():
     assert all(map(same, labels, map(biatrial.segment, files)))
 
 
-def test_a_device_that_runs_out_of_memory_leaves_the_draft_to_the_cpu(monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB."),
+        torch.AcceleratorError("CUDA error: out of memory"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    ],
+)
+def test_a_device_that_runs_out_of_memory_leaves_the_draft_to_the_cpu(monkeypatch, error):
     devices = []
 
     def full(network, image):
         devices.append(image.device)
-        raise torch.OutOfMemoryError
+        raise error
 
     monkeypatch.setattr(runtime, "in_pytorch", full)
     label = Segmenter(Model.load(), ELSEWHERE).segment(scan())
     assert devices == [ELSEWHERE] * 2
     assert same(label, biatrial.segment(scan_file(), device="cpu"))
+
+
+def test_a_devices_other_failures_are_not_hidden(monkeypatch):
+    def broken(network, image):
+        raise torch.AcceleratorError("CUDA error: an illegal memory access was encountered")
+
+    monkeypatch.setattr(runtime, "in_pytorch", broken)
+    with pytest.raises(torch.AcceleratorError):
+        Segmenter(Model.load(), ELSEWHERE).segment(scan())
 
 
 @pytest.mark.parametrize("tilt", [0, 0.5])

@@ -1,7 +1,8 @@
 """Where networks run, and at what precision."""
 
-import contextlib
 import copy
+import logging
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -13,6 +14,11 @@ from biatrial.errors import BiatrialError
 Result = TypeVar("Result")
 
 CPU = torch.device("cpu")
+
+# Only torch's allocator raises OutOfMemoryError. CUDA's start, cuBLAS and cuDNN say it in words.
+_OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC(ATION)?_FAILED")
+
+logger = logging.getLogger(__name__)
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -47,8 +53,12 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 def borrowing(device: torch.device, work: Callable[[torch.device], Result]) -> Result:
     """Do some work on a device, and give its memory back. If that runs out, the CPU does it."""
     try:
-        with contextlib.suppress(torch.OutOfMemoryError):
+        try:
             return work(device)
+        except RuntimeError as error:
+            if not _OUT_OF_MEMORY.search(str(error)):
+                raise
+        logger.warning("%s is out of memory, so the CPU takes over.", device)
         return work(CPU)
     finally:
         torch.cuda.empty_cache()

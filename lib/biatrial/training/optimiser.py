@@ -7,6 +7,7 @@ than AdamW alone, for a few milliseconds a step.
 import torch
 from torch import Tensor, nn
 
+from biatrial.segmentation.devices import CPU, working_dtype
 from biatrial.training.schedule import Schedule
 
 _MUON_MOMENTUM = 0.9
@@ -15,27 +16,21 @@ _MUON_MOMENTUM = 0.9
 class Optimiser:
     """Updates a module's weights from their gradients, undoing float16's loss scaling."""
 
-    def __init__(self, module: nn.Module, schedule: Schedule, scaler: torch.GradScaler) -> None:
-        self._module = module
-        self._scaler = scaler
-        # The first and last layers have too few inputs or outputs to orthogonalise.
-        named, is_muon = dict(module.named_parameters()), schedule.optimiser == "muon"
-        inner = {n for n, w in named.items() if w.ndim == 5 and not ("head" in n or "stem.0" in n)}
-        self._matrices = {w: _as_matrix(w.data) for n, w in named.items() if is_muon and n in inner}
-        rest = [weight for weight in named.values() if weight not in self._matrices]
-        decay = 0 if is_muon else schedule.weight_decay
-        self._parts: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(rest, betas=schedule.betas, weight_decay=decay, fused=True)
-        ]
-        if self._matrices:
-            muon = torch.optim.Muon(
-                self._matrices.values(),
-                weight_decay=schedule.weight_decay,
-                momentum=_MUON_MOMENTUM,
-                ns_steps=4,
-                adjust_lr_fn="match_rms_adamw",
-            )
-            self._parts.append(muon)
+    def __init__(self, module: nn.Module, schedule: Schedule) -> None:
+        self._module, self._schedule = module, schedule
+        self._set_up(CPU)
+
+    def move_to(self, device: torch.device) -> None:
+        """Take the module and the momenta to a device, and drop any gradients."""
+        state = self.state()
+        self._module.zero_grad()
+        self._module.to(device)
+        self._set_up(device)
+        self.restore(state)
+
+    def backward(self, loss: Tensor) -> None:
+        """Add a loss's gradients to those of the next step."""
+        self._scaler.scale(loss).backward()
 
     def step(self, learning_rate: float) -> None:
         """Take one step and clear the gradients."""
@@ -67,6 +62,28 @@ class Optimiser:
             whole[int(number)]["state"].setdefault(int(index), {})[key] = laid_out
         for part, stored in zip(self._parts, whole, strict=True):
             part.load_state_dict(stored)
+
+    def _set_up(self, device: torch.device) -> None:
+        module, schedule = self._module, self._schedule
+        self._scaler = torch.GradScaler(device.type, enabled=working_dtype(device) == torch.float16)
+        # The first and last layers have too few inputs or outputs to orthogonalise.
+        named, is_muon = dict(module.named_parameters()), schedule.optimiser == "muon"
+        inner = {n for n, w in named.items() if w.ndim == 5 and not ("head" in n or "stem.0" in n)}
+        self._matrices = {w: _as_matrix(w.data) for n, w in named.items() if is_muon and n in inner}
+        rest = [weight for weight in named.values() if weight not in self._matrices]
+        decay = 0 if is_muon else schedule.weight_decay
+        self._parts: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(rest, betas=schedule.betas, weight_decay=decay, fused=True)
+        ]
+        if self._matrices:
+            muon = torch.optim.Muon(
+                self._matrices.values(),
+                weight_decay=schedule.weight_decay,
+                momentum=_MUON_MOMENTUM,
+                ns_steps=4,
+                adjust_lr_fn="match_rms_adamw",
+            )
+            self._parts.append(muon)
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:

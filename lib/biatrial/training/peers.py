@@ -46,6 +46,15 @@ def add_up(tensors: Sequence[Tensor]) -> None:
             tensor.copy_(part.view(tensor.shape))
 
 
+def mean(value: float) -> float:
+    """Over the processes."""
+    if count() == 1:
+        return value
+    total = torch.tensor(value, device="cuda" if distributed.get_backend() == "nccl" else "cpu")
+    distributed.all_reduce(total)
+    return total.item() / count()
+
+
 def wait() -> None:
     """Go on once all have come this far."""
     if count() > 1:

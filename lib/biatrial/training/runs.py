@@ -68,9 +68,8 @@ class Run:
             )
             with peers.first_alone():
                 lessons = preparation.lessons(examples, self.report)
-            reading = torch.tensor([time.monotonic() - began], device=self.device) / peers.count()
-            peers.add_up([reading])
-            seconds = max(self.budget.seconds - reading.item(), self.budget.seconds / 2)
+            reading = peers.mean(time.monotonic() - began)
+            seconds = max(self.budget.seconds - reading, self.budget.seconds / 2)
             inherited = teacher.lineage.scans if teacher else ()
             run = replace(self, budget=replace(self.budget, seconds=seconds))
             return run.fit(model, lessons, work, inherited)

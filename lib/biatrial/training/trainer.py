@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import safetensors.torch
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from biatrial.datasets.chance import Chance
 from biatrial.errors import BiatrialError
-from biatrial.segmentation.devices import working_dtype
+from biatrial.segmentation.devices import CPU, borrowing
 from biatrial.storage import atomic
 from biatrial.training import peers
 from biatrial.training.cases import Case
@@ -63,11 +64,10 @@ class Trainer:
 
     def __init__(self, stage: Stage, device: torch.device, seed: int) -> None:
         self._stage, self._schedule = stage, stage.schedule
-        self._module = nn.ModuleDict(stage.networks).to(device)
+        self._module = nn.ModuleDict(stage.networks)
         self._parent = self._copy() if stage.schedule.keep_parent else {}
         self._best: dict[str, Tensor] = {}
-        self._scaler = torch.GradScaler(device.type, enabled=working_dtype(device) == torch.float16)
-        self._optimiser = Optimiser(self._module, stage.schedule, self._scaler)
+        self._optimiser = Optimiser(self._module, stage.schedule)
         self._device = device
         self._seed = seed
 
@@ -76,12 +76,34 @@ class Trainer:
     ) -> Spent:
         """Train, going on from `checkpoint` if an interrupted run left one."""
         spent = self._restore(checkpoint) if checkpoint and checkpoint.exists() else Spent()
+        borrowing(self._device, partial(self._train, spent, budget, checkpoint, report))
+        self._module.load_state_dict(self._best, strict=False)
+        kept = self._schedule.parents_part(len(self._stage.cases))
+        for name, weight in self._module.named_parameters() if self._parent else ():
+            weight.data.lerp_(self._parent[name], kept)
+        self._module.eval()
+        return spent
+
+    def _train(
+        self,
+        spent: Spent,
+        budget: Budget,
+        checkpoint: Path | None,
+        report: Callable[[Spent], None],
+        device: torch.device,
+    ) -> None:
+        """Spend the rest of the budget on a device, and leave the networks on the CPU."""
+        if device != self._device and peers.count() > 1:
+            raise BiatrialError(f"{self._device} is out of memory. Free it, and run this again.")
+        self._device = device
+        self._optimiser.move_to(device)
         began, due = time.monotonic() - spent.seconds, spent.seconds + _CHECKPOINT_SECONDS
         while (part := spent.part_of(budget)) < 1:
             loss = self._step(spent.steps, self._schedule.rate_at(spent.steps, part))
-            totals = torch.tensor([loss, time.monotonic() - began], device=self._device)
-            peers.add_up([totals])
-            loss, spent.seconds = totals[0].item(), totals[1].item() / peers.count()
+            loss, spent.seconds = (
+                peers.mean(loss) * peers.count(),
+                peers.mean(time.monotonic() - began),
+            )
             if not math.isfinite(loss):
                 raise BiatrialError("Training diverged. Lower the recipe's learning_rate.")
             spent.steps += 1
@@ -96,12 +118,7 @@ class Trainer:
                 took = self._save(checkpoint, spent)
                 due = spent.seconds + max(_CHECKPOINT_SECONDS, took * _CHECKPOINT_PAUSE_FACTOR)
             report(spent)
-        self._module.load_state_dict(self._best, strict=False)
-        kept = self._schedule.parents_part(len(self._stage.cases))
-        for name, weight in self._module.named_parameters() if self._parent else ():
-            weight.data.lerp_(self._parent[name], kept)
-        self._module.eval().cpu()
-        return spent
+        self._module.cpu()
 
     def _step(self, number: int, learning_rate: float) -> float:
         """A batch is taken one patch at a time, which also bounds the memory."""
@@ -111,7 +128,7 @@ class Trainer:
             chance = Chance(self._seed, number, place, device=self._device)
             case = chance.pick(self._stage.cases)
             for loss in self._losses(case, self._schedule.augmentation, chance):
-                self._scaler.scale(loss / batch).backward()
+                self._optimiser.backward(loss / batch)
                 total += loss.item() / batch / len(self._module)
         peers.add_up([w.grad for w in self._module.parameters() if w.grad is not None])
         self._optimiser.step(learning_rate)
@@ -139,9 +156,7 @@ class Trainer:
                 cases[number % len(cases)], UNCHANGED, Chance(number, device=self._device)
             )
         ]
-        mean = torch.stack(losses).mean()[None] / peers.count()
-        peers.add_up([mean])
-        spent.validation_loss = mean.item()
+        spent.validation_loss = peers.mean(torch.stack(losses).mean().item())
         if patience := self._schedule.patience:
             spent.epochs_since_best += 1
             if spent.validation_loss < spent.best_loss:
@@ -150,7 +165,9 @@ class Trainer:
             spent.stopped_early = spent.epochs_since_best >= patience
 
     def _copy(self) -> dict[str, Tensor]:
-        return {name: tensor.clone() for name, tensor in self._module.state_dict().items()}
+        return {
+            name: tensor.to(CPU, copy=True) for name, tensor in self._module.state_dict().items()
+        }
 
     def _save(self, checkpoint: Path, spent: Spent) -> float:
         """Returns the seconds that it took."""
