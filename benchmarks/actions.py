@@ -3,6 +3,7 @@
 python -m benchmarks.actions
 """
 
+import base64
 import json
 import shutil
 import subprocess
@@ -10,6 +11,8 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import httpx2
@@ -23,10 +26,16 @@ from biatrial.volumes.files import write_volume
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.resample import resample
-from biatrial.volumes.volume import Scan
+from biatrial.volumes.runs import to_runs
+from biatrial.volumes.structures import Structure
+from biatrial.volumes.volume import LabelMap, Scan
 
 Timings = Iterator[tuple[str, float]]
 
+LISTINGS = (
+    "/info/", "/logs/", "/datastore/?output=all", "/datastore/image/info?image=a",
+    "/api/worklist", "/api/progress", "/api/models", "/api/training",
+)  # fmt: skip
 SLOW_LINE = {
     "offline": False,
     "latency": 20,
@@ -68,7 +77,37 @@ def commands(scan: Path, folder: Path) -> Timings:
     yield "cohort", command("cohort", folder, "--out", folder / "c.csv")
     yield "import", command("import", folder, "--out", folder / "imported")
     yield "finetune --steps 1", command("finetune", folder, "--out", folder / "model", "--steps", 1)
+    yield "train --steps 2", command("train", folder, "--out", folder / "new", "--steps", 2)
+    yield "phantom --count 1", command("phantom", "--out", folder / "phantoms", "--count", 1)
     yield "doctor", command("doctor", folder / "images")
+
+
+def team_commands(studies: Path) -> Timings:
+    """On a workspace with some corrections in it."""
+    yield "models", command("models", studies)
+    yield "export", command("export", studies, "--out", studies.with_name("exported"))
+    yield "users add", command("users", "add", studies, "someone", "--password", "long enough")
+    yield "purge", command("purge", studies, "a", "--yes")
+
+
+def aimed_tools(draft: LabelMap) -> Iterator[tuple[str, dict[str, object]]]:
+    """Requests for the tools that need a certain place, on a draft damaged for them."""
+    draft = draft.reoriented("LPS")
+    k = round(draft.grid.to_indices(draft.centre())[2])
+    edge = np.argwhere(draft.voxels[:, :, k] == Structure.LA_WALL)[-1].tolist()
+    draft.voxels[:, :, k][draft.voxels[:, :, k] == Structure.LA_WALL] = 0
+    draft.voxels[1, -2, k] = Structure.RA_CAVITY
+    label, drawn = (
+        base64.b64encode(to_runs(each)).decode()
+        for each in (draft, draft.with_voxels(draft.voxels * 0))
+    )
+    for tool, points in {
+        "close": [edge],
+        "island": [(1, draft.grid.shape[1] - 2)],
+        "cut": [(edge[0] - 9, 0), (edge[0] - 9, draft.grid.shape[1] - 1)],
+    }.items():
+        places = [(*point, k) for point in points]
+        yield tool, {"label": label, "before": label, "drawn": drawn, "points": places}
 
 
 def routes(server: Server, label: Path) -> Timings:
@@ -90,7 +129,8 @@ def routes(server: Server, label: Path) -> Timings:
 
     while any(row["state"] == "new" for row in client.get("/api/worklist").json()):
         time.sleep(0.5)
-    yield "/info/", once("GET", "/info/")
+    for path in LISTINGS:
+        yield path, once("GET", path)
     yield "next sample", once("POST", "/activelearning/first")
     yield "download the scan", once("GET", "/datastore/image?image=a")
     yield "a draft prepared ahead", once("POST", "/infer/biatrial?image=a")
@@ -100,6 +140,8 @@ def routes(server: Server, label: Path) -> Timings:
     )
     upload = {"file": ("scan.nii.gz", (server.studies / "a.nii.gz").read_bytes())}
     yield "a draft of an upload", once("POST", "/infer/biatrial", files=upload)
+    yield "start a session", once("PUT", "/session/", files={"files": upload["file"]})
+    yield "add a scan that is there", once("PUT", "/datastore/image?image=a", files=upload)
     yield "biatrial_localize", once("POST", "/infer/biatrial_localize?image=a")
     yield "biatrial_refine", once("POST", "/infer/biatrial_refine?image=a", files=files)
     yield (
@@ -109,6 +151,10 @@ def routes(server: Server, label: Path) -> Timings:
         ),
     )
     yield "submit", once("PUT", "/datastore/label?image=a", files=files)
+    yield "download the label", once("GET", "/datastore/label?label=a&tag=final")
+    yield "open a corrected scan", once("POST", "/api/open?scan=a")
+    for tool, stroke in aimed_tools(read_label(label)):
+        yield f"the tool {tool}", once("PUT", f"/api/tools/{tool}?scan=a", json=stroke)
     yield "report", once("GET", "/api/report?scan=a")
     yield "thumbnail", once("GET", "/api/thumbnail?scan=b")
     yield "Train", once("POST", "/train/biatrial")
@@ -136,7 +182,17 @@ def viewer(page: Page, server: Server) -> Timings:
     def stroke(x: int) -> Callable[[], None]:
         return lambda: page.mouse.click(x, 380)
 
-    page.goto(server.url)
+    def next_slice() -> None:
+        page.keyboard.press("ArrowUp")
+        page.evaluate(
+            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        )
+
+    def worklist() -> None:
+        page.goto(server.url)
+        page.locator("tbody tr").first.wait_for()
+
+    yield "viewer: the worklist", timed(worklist, 1)
     yield (
         "viewer: the first scan, with OHIF's start",
         until("Ready.", page.get_by_role("button", name="Open next scan").click),
@@ -147,6 +203,12 @@ def viewer(page: Page, server: Server) -> Timings:
     yield "viewer: refine", until("Edits are kept", key("f"))
     page.keyboard.type("3g")
     yield "viewer: push", until("Edits are kept", stroke(720))
+    yield "viewer: undo", until("Edits are kept", key("Control+z"))
+    page.keyboard.type("4b")
+    yield "viewer: the next slice", timed(next_slice)
+    until("Edits are kept", stroke(520))
+    interpolate = page.get_by_role("button", name="Interpolate").click
+    yield "viewer: interpolate", until("Edits are kept", interpolate)
     yield "viewer: Submit, until saved", until("Saved as", key("Control+s"))
     yield "viewer: next, until editable", until("Ready.", key("n"))
     page.wait_for_timeout(3000)
@@ -168,10 +230,14 @@ def time_all(folder: Path) -> None:
         for name in "bcde":
             shutil.copy(file, file.with_name(f"{name}.nii.gz"))
         timings = list(commands(file, home / "commands"))
-        with Server(file.parent, home / "log") as server, chromium() as browser:
+        with chromium() as browser, ExitStack() as running:
+            server = Server(file.parent, home / "log")
+            timings.append(
+                ("serve, until it answers", timed(partial(running.enter_context, server), 1))
+            )
             timings += routes(server, home / "commands/labels/a.nii.gz")
             timings += viewer(browser.new_page(viewport=LAPTOP), server)
-        for action, seconds in timings:
+        for action, seconds in [*timings, *team_commands(file.parent)]:
             rows[action].append(seconds)
     print("Seconds, for", " / ".join(" x ".join(map(str, scan.grid.shape)) for scan in scans))
     for action, seconds in rows.items():

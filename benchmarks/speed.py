@@ -2,29 +2,35 @@
 
 python -m benchmarks.speed [--no-peers]
 
-Paper-size TASSNet and nnU-Net have untrained weights, which cost the same time.
+Paper-size TASSNet and nnU-Net have untrained weights, which cost the same time. nnU-Net is run if
+NNUNET_BIN is set (see `benchmarks.peer`), and the GPU's rows are measured if there is one.
 """
 
 import copy
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import httpx2
+import numpy as np
 import torch
 import typer
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import actions, data, peer
+from benchmarks.accuracy import drawn
 from benchmarks.actions import timed
+from benchmarks.memory import peak_gb
+from benchmarks.servers import Server
 from biatrial.networks.unet import FlatConv, InstanceNorm
 from biatrial.segmentation import pipeline, runtime
-from biatrial.segmentation.devices import CPU, working_dtype
+from biatrial.segmentation.devices import CPU, choose_device, working_dtype
 from biatrial.segmentation.model import STARTER, Model
 from biatrial.segmentation.pipeline import Location, Segmenter, network_input
 from biatrial.training.patches import draw_patch
@@ -33,6 +39,8 @@ from biatrial.training.recipe import load_recipe
 from biatrial.training.runs import Run
 from biatrial.volumes.files import read_scan, write_volume
 from biatrial.volumes.volume import Scan
+
+ROUNDS = 3
 
 
 @contextmanager
@@ -54,28 +62,41 @@ def plain_pytorch(model: Model) -> Iterator[Model]:
         yield model
 
 
-def file_to_file(model: Model, out: Path, repeats: int) -> float:
-    """Seconds to read, run both stages and write. An untrained localiser finds nothing of use, so
-    every model's members are given the region that the starter finds.
+def row(title: str, measured: Iterable[float] | float, goal: str = "", digits: int = 2) -> None:
+    """Print one line of the table."""
+    text = " / ".join(f"{value:.{digits}f}" for value in np.atleast_1d(measured))
+    print(f"{title:<70} {text:<26} {goal}", flush=True)
+
+
+def file_to_file(model: Model, out: Path, device: torch.device = CPU) -> Callable[[], None]:
+    """Reads, runs both stages and writes. An untrained localiser finds nothing of use, so every
+    model's members are given the region that the starter finds.
     """
-    source, segmenter = data.real("full-scan/lge.nii.gz"), Segmenter(model, CPU)
+    source, segmenter = data.real("full-scan/lge.nii.gz"), Segmenter(model, device)
     location = Segmenter(Model.load(), CPU).locate(data.whole_scan())
 
     def located(scan: Scan, device: torch.device) -> Location:
         grid = scan.grid.axial(model.architecture.localiser_spacing_mm)
-        segmenter.probabilities(model.localiser, network_input(scan, grid))
+        segmenter.probabilities(model.localiser, network_input(scan, grid, device))
         return location
 
     def run() -> None:
         write_volume(segmenter.segment(read_scan(source)), out, like=source)
 
-    if model.lineage.steps:
-        return timed(run, repeats)
-    with (
-        mock.patch.object(segmenter, "_located", located),
-        mock.patch.object(pipeline, "_has_atria", bool),
-    ):
-        return timed(run, repeats)
+    def run_untrained() -> None:
+        with (
+            mock.patch.object(segmenter, "_located", located),
+            mock.patch.object(pipeline, "_has_atria", bool),
+        ):
+            run()
+
+    return run if model.lineage.steps else run_untrained
+
+
+def warm(action: Callable[[], object], repeats: int) -> float:
+    """The median seconds, after a run that compiles."""
+    action()
+    return timed(action, repeats)
 
 
 def efficiency(model: Model) -> float:
@@ -90,35 +111,34 @@ def efficiency(model: Model) -> float:
         for network in model.members.values():
             copy.deepcopy(network).to("meta")(image.to("meta"))
     matrix = torch.randn(3000, 3000).to(working_dtype(CPU))
-    return counter.get_total_flops() / timed(run) / (2 * 3000**3 / timed(lambda: matrix @ matrix))
+    return counter.get_total_flops() / warm(run, 3) / (2 * 3000**3 / timed(lambda: matrix @ matrix))
 
 
 def against_plain(folder: Path) -> float:
-    """Prints the ratios, and returns the default model's seconds."""
+    """Prints the ratios, and returns the default model's seconds.
+
+    The three take turns, so that a machine whose speed drifts treats them alike.
+    """
     starter, paper = Model.load(), Model.untrained(load_recipe("tassnet-paper").architecture)
-    ours, tuned = (
-        file_to_file(starter, folder / "a.nii.gz", 5),
-        file_to_file(paper, folder / "a.nii.gz", 3),
-    )
-    with plain_pytorch(paper) as model:
-        plain = file_to_file(model, folder / "a.nii.gz", 3)
-    data.show("seconds: default; paper size, tuned; paper size, plain", [ours, tuned, plain], 2)
-    data.show(
-        "times faster than plain paper size: default, tuned paper size",
-        [plain / ours, plain / tuned],
-        1,
-    )
+    out, rounds = folder / "a.nii.gz", []
+    for _ in range(ROUNDS):
+        seconds = [warm(file_to_file(starter, out), 5), warm(file_to_file(paper, out), 1)]
+        with plain_pytorch(paper) as model:
+            rounds.append([*seconds, warm(file_to_file(model, out), 1)])
+    ours, tuned, plain = np.transpose(rounds)
+    row("Seconds: default model; paper size, tuned; paper size, plain", np.median(rounds, 0))
+    row("Default model, times faster than plain paper size, each round", plain / ours, "30", 1)
+    row("Paper size on our path, times faster than plain, each round", plain / tuned, "4", 1)
 
     fast = data.mean_dices(Segmenter(starter, CPU).segment, data.pairs("biatrial/test"))
     with plain_pytorch(starter) as model:
         exact = data.mean_dices(Segmenter(model, CPU).segment, data.pairs("biatrial/test"))
-    data.show("true Dice, tuned less plain: wall, RA, LA", (fast - exact)[:3], 4)
-    data.show(
-        "share of the matrix-product rate: default, paper size",
+    row("True Dice, tuned less plain: wall, RA, LA", (fast - exact)[:3], "within 0.003", 4)
+    row(
+        "Share of the matrix-product rate: default, paper size",
         [*map(efficiency, (starter, paper))],
-        2,
     )
-    return ours
+    return float(np.median(ours))
 
 
 def against_nnunet(folder: Path, ours: float, cold: float) -> None:
@@ -126,12 +146,32 @@ def against_nnunet(folder: Path, ours: float, cold: float) -> None:
     scan, nnunet = data.whole_scan(), peer.Peer(folder / "nnunet")
     nnunet.train([(scan, data.drafting(None)(scan))] * 5, seconds=0)
     write_volume(scan, folder / "images/scan_0000.nii.gz")
-    for mirroring, limit in ((False, 0), (True, 105 * cold)):
-        began = time.perf_counter()
+    for mirroring, goal in ((False, 25), (True, 100)):
+        began, limit = time.perf_counter(), 1.5 * goal * cold * mirroring
         finished = nnunet.predict(folder / "images", folder / str(mirroring), mirroring, limit)
         seconds = time.perf_counter() - began
-        title = f"nnU-Net, mirroring {mirroring}, finished {finished}: s; times ours cold, warm"
-        data.show(title, [seconds, seconds / cold, seconds / ours], 1)
+        title = f"nnU-Net, {'with' if mirroring else 'no'} mirroring: seconds"
+        row(title if finished else f"{title} until it was stopped", seconds, digits=0)
+        row("  times ours: cold, warm", [seconds / cold, seconds / ours], str(goal), 0)
+
+
+def served(folder: Path) -> float:
+    """The server's seconds for a draft of an upload."""
+    (folder / "studies").mkdir()
+    files = {"file": ("scan.nii.gz", data.real("full-scan/lge.nii.gz").read_bytes())}
+    with Server(folder / "studies", folder / "log") as server:
+        url = f"{server.url}/infer/biatrial"
+        return warm(lambda: httpx2.post(url, files=files, timeout=300).raise_for_status(), 9)
+
+
+def on_device(folder: Path, device: torch.device) -> None:
+    """A draft, and what 20 seconds learn from the first draw's five corrections."""
+    draft = file_to_file(Model.load(), folder / "a.nii.gz", device)
+    row(f"On {device}: seconds for a draft", warm(draft, 9), "0.2 on an H100")
+    run = Run(load_recipe("finetune"), Budget(seconds=20), folder / "quick", device, STARTER)
+    steps = run.learn(drawn("biatrial/pool", 5, 0)).steps["members"]
+    scores = data.mean_dices(data.drafting(run.out), data.pairs("biatrial/test"))[:3]
+    row(f"  five corrections, 20 s, {steps} steps: wall, RA, LA", scores, "as in 5 CPU minutes", 3)
 
 
 def loading_share(folder: Path) -> float:
@@ -158,16 +198,25 @@ def main(peers: bool = True) -> None:
         (folder / "many").mkdir()
         for number in range(50):
             (folder / f"many/{number}.nii.gz").symlink_to(source.absolute())
-        cold = actions.command("segment", source, "--out", folder / "one")
-        many = actions.command("segment", folder / "many", "--out", folder / "fifty") / 50
-        data.show(
-            "seconds: --help; segment, cold; each of 50", [actions.command("--help"), cold, many], 2
+        row("", [], "Goal")
+        starts = [actions.command("segment", source, "--out", folder / str(n)) for n in range(3)]
+        row("Seconds for `biatrial --help`", actions.command("--help"), "0.4")
+        row("Seconds for `biatrial segment`, cold", cold := float(np.median(starts)), "5")
+        began = time.perf_counter()
+        fifty = peak_gb("segment", folder / "many", "--out", folder / "fifty")
+        each = (time.perf_counter() - began) / 50
+        row("Seconds a scan: 50 in one command; the server", [each, served(folder)], "no slower")
+        five = peak_gb(
+            "segment", *sorted((folder / "many").iterdir())[:5], "--out", folder / "five"
         )
+        row("Peak GB: 5 scans; 50", [five, fifty], "flat")
         if peers:
             ours = against_plain(folder)
             if peer.is_installed():
                 against_nnunet(folder, ours, cold)
-        data.show("a training step's share for loading and augmentation", loading_share(folder), 2)
+        row("A training step's share for loading and augmentation", loading_share(folder), "0.2")
+        if (device := choose_device()) != CPU:
+            on_device(folder, device)
         actions.time_all(folder)
 
 

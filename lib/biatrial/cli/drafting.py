@@ -29,7 +29,7 @@ def segment(
 ) -> None:
     """Label scans: 1 RA wall, 2 LA wall, 3 RA cavity, 4 LA cavity."""
     from biatrial.cluster import Cluster
-    from biatrial.segmentation.batch import plan_outputs, segment_file
+    from biatrial.segmentation.batch import plan_outputs, segment_file, segment_files
     from biatrial.segmentation.devices import choose_device
 
     outputs, failed = plan_outputs(scans, out, overwrite), False
@@ -38,7 +38,7 @@ def segment(
         calls = [(s.absolute(), t.absolute(), folder, device, seg) for s, t in outputs.items()]
         results = Cluster(ray).each(segment_file, calls, choose_device(device))
     else:
-        results = (segment_file(*pair, model, device, seg) for pair in outputs.items())
+        results = segment_files(outputs, model, device, seg)
     for result in results:
         if isinstance(result, Exception):
             failed = True

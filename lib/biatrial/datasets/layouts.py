@@ -13,6 +13,7 @@ from biatrial.volumes.files import image_files, stem_of
 from biatrial.volumes.grid import Spacing
 from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.structures import Structure
+from biatrial.words import plain_words
 
 #: The name of a class that is both walls.
 WALL = "wall"
@@ -42,7 +43,7 @@ class Source:
 
 def class_named(name: str) -> str | None:
     """A structure's title, or `WALL`, for the names that data sets use."""
-    words = " ".join(re.findall(r"[^\W_]+", name.casefold()))
+    words = plain_words(name)
     structure = Structure.named(_SYNONYMS.get(words, words))
     return structure.title if structure else WALL if _SYNONYMS.get(words, words) == WALL else None
 

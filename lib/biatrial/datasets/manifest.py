@@ -13,6 +13,7 @@ from biatrial.errors import BiatrialError
 from biatrial.storage import write_bytes
 from biatrial.tables import as_csv
 from biatrial.volumes.files import stem_of
+from biatrial.words import plain_words
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -129,5 +130,5 @@ def _rows(text: str, name: str) -> list[tuple[int, dict[str, str]]]:
 
 
 def _column(cell: str) -> str:
-    words = " ".join(re.findall(r"[^\W_]+", cell.casefold()))
+    words = plain_words(cell)
     return _COLUMN_WORDS.get(words, words)

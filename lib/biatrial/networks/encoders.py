@@ -16,9 +16,12 @@ _LEVELS = 5
 
 
 def timm_encoder(name: TimmName) -> tuple[nn.Module, list[int]]:
-    """An encoder with random weights that returns each level's features, and their widths."""
+    """An encoder with random weights that returns each level's features, and the widths at
+    full resolution and at each halving. Where it begins by halving, the first is the image's.
+    """
     encoder = _created(name, pretrained=False)
-    return encoder, encoder.feature_info.channels()
+    levels = encoder.feature_info
+    return encoder, levels.channels() if levels.reduction()[0] == 1 else [1, *levels.channels()]
 
 
 def load_imagenet(encoder: nn.Module, name: TimmName) -> None:

@@ -41,7 +41,6 @@ class SliceNet(nn.Module):
         self.encoder, widths = _encoder(spec)
         self.up, self.merge = nn.ModuleList(), nn.ModuleList()
         features = widths[-1]
-        # The image itself is the finest skip, where the encoder begins by halving it.
         for level, skip in reversed(list(enumerate(widths[:-1]))):
             width = spec.width * 2 ** min(level, 3) // (1 if spec.encoder == "plain" else 2)
             up, merge = _decoder_level(spec, features, skip, width)
@@ -65,7 +64,7 @@ class SliceNet(nn.Module):
 
     def _planes(self, planes: Tensor) -> Tensor:
         *skips, features = self.encoder(planes)
-        if self.spec.encoder != "vgg16_bn":
+        if len(skips) < len(self.up):  # the encoder began by halving the image
             skips.insert(0, planes)
         for up, merge, skip in zip(self.up, self.merge, reversed(skips), strict=True):
             features = merge(torch.cat([up(features), skip.to(features.dtype)], 1))
@@ -83,8 +82,7 @@ class Stages(nn.ModuleList):
 def _encoder(spec: SliceNetSpec) -> tuple[nn.Module, list[int]]:
     """An encoder, and its features at full resolution and at each halving."""
     if spec.encoder != "plain":
-        encoder, widths = timm_encoder(spec.encoder)
-        return encoder, widths if spec.encoder == "vgg16_bn" else [1, *widths]
+        return timm_encoder(spec.encoder)
     widths = [1, *(spec.width * 2**level for level in range(4))]
     *downs, last = (
         _unit(nn.Conv2d(fine, coarse, 4, 2, 1, bias=False), nn.LeakyReLU(0.2))

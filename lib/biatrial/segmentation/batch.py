@@ -1,7 +1,9 @@
 """Segmenting files into a folder."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 from pathlib import Path
 
 from biatrial.errors import BiatrialError, ConflictError, VolumeFileError
@@ -19,6 +21,8 @@ from biatrial.volumes.files import (
 from biatrial.volumes.labels import read_own_label
 from biatrial.volumes.origin import Origin, origin_of
 from biatrial.volumes.volume import LabelMap
+
+_drafting = threading.Lock()  # two drafts at once would take twice the memory
 
 
 def load_segmenter(model: Path | None, device: str) -> Segmenter:
@@ -58,6 +62,16 @@ def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool = False) -> 
     return outputs
 
 
+def segment_files(
+    outputs: Mapping[Path, Path], model: Path | None, device: str, with_seg: bool
+) -> Iterator[list[Path] | BiatrialError]:
+    """`segment_file` for each scan, in order. One is read or written while another is drafted."""
+    load_segmenter(model, device)
+    work = partial(segment_file, model=model, device=device, with_seg=with_seg)
+    with ThreadPoolExecutor(2) as threads:
+        yield from threads.map(work, outputs, outputs.values())
+
+
 def segment_file(
     scan: Path, target: Path, model: Path | None, device: str, with_seg: bool
 ) -> list[Path] | BiatrialError:
@@ -72,7 +86,8 @@ def segment_file(
         if origin_of(target, made_from) is Origin.DRAFT:
             label = read_own_label(target)
         else:
-            label = segmenter.segment(volume)
+            with _drafting:
+                label = segmenter.segment(volume)
             write_volume(label, target, like=scan, note=Origin.DRAFT.seal(label, made_from))
         stem = target.parent / stem_of(target.name)
         return [target, _write_seg(label, scan, stem)] if with_seg else [target]

@@ -1,8 +1,10 @@
 """The two-stage pipeline: find the atria, then label the region around them."""
 
+import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
+from typing import Self
 
 import numpy as np
 import torch
@@ -90,6 +92,12 @@ class Segmenter:
             return self.segment(scan)
         except NoAtriaError:
             return LabelMap(np.zeros(scan.grid.shape, np.uint8, order="F"), scan.affine, scan.name)
+
+    def alone(self, member: str) -> Self:
+        """A segmenter with one of the members, which shares what this one compiles."""
+        other = copy.copy(self)
+        other.model = replace(self.model, members={member: self.model.members[member]}, fusion=None)
+        return other
 
     def probabilities(self, network: nn.Module, image: Tensor) -> Tensor:
         """One network's, of shape (class, k, j, i), on the image's device."""

@@ -47,7 +47,8 @@ def train_and_score(run: Run, examples: Sequence[Example], folds: int | None) ->
 
     rows: dict[str, Evaluation] = {}
     for folder, part in trials:
-        segmenters = {row: Segmenter(m, run.device) for row, m in _rows(Model.load(folder))}
+        whole = Segmenter(Model.load(folder), run.device)
+        segmenters = {COMBINED: whole} | {name: whole.alone(name) for name in whole.model.members}
         for example in (example for example in part if example.label):
             name, (scan, truth) = stem_of(example.scan.name), example.read()
             run.report(Progress(f"scoring {name}"))
@@ -94,12 +95,6 @@ def _cross_validate(
     if not peers.rank():
         _joined([Model.load(folder) for folder, _ in trials]).save(run.out)
     return trials
-
-
-def _rows(model: Model) -> Iterator[tuple[str, Model]]:
-    yield COMBINED, model
-    for name, network in model.members.items():
-        yield name, replace(model, members={name: network}, fusion=None)
 
 
 def _joined(folds: Sequence[Model]) -> Model:

@@ -1,7 +1,8 @@
 """The four structures, with the values, names and colours that they have everywhere."""
 
-import re
 from enum import Enum, IntEnum
+
+from biatrial.words import plain_words
 
 
 class Structure(IntEnum):
@@ -15,7 +16,7 @@ class Structure(IntEnum):
     @classmethod
     def named(cls, name: str) -> "Structure | None":
         """The structure with this title, in any letter case and with any separator."""
-        return cls.__members__.get("_".join(re.findall(r"[^\W_]+", name.upper())))
+        return cls.__members__.get(plain_words(name).upper().replace(" ", "_"))
 
     @property
     def title(self) -> str:

@@ -7,7 +7,6 @@ from scipy import ndimage
 from biatrial.errors import BiatrialError
 from biatrial.segmentation.editing.canvas import Canvas
 from biatrial.volumes.grid import bounding_box
-from biatrial.volumes.resample import positions
 from biatrial.volumes.structures import Atrium, Structure
 from biatrial.volumes.volume import LabelMap
 
@@ -59,10 +58,11 @@ def cut(canvas: Canvas, ends: ArrayLike, tilt_degrees: float = 0) -> LabelMap:
     tilt = np.radians(tilt_degrees)
     normal = outward * np.cos(tilt) - up * np.sin(tilt)
 
-    box = label.grid.box_around(middle, float(np.hypot(radius, _CUT_DEPTH_MM)))
-    offsets = positions(label.grid.cropped(box)).numpy().transpose(2, 1, 0, 3) - middle
+    part = label.cropped(label.box)
+    places = np.argwhere((part.voxels == atrium.wall) | (part.voxels == atrium.cavity))
+    offsets = part.grid.to_world(places) - middle
     behind = offsets @ normal
-    in_shadow = (offsets**2).sum(3) - behind**2 <= radius**2
-    erased = (behind > 0) & (behind < _CUT_DEPTH_MM) & in_shadow
-    voxels = label.voxels[box]
-    return canvas.with_proposal(box, voxels * ~(erased & np.isin(voxels, atrium.value)))
+    in_shadow = (offsets**2).sum(1) - behind**2 <= radius**2
+    proposal = part.voxels.copy("K")
+    proposal[tuple(places[(behind > 0) & (behind < _CUT_DEPTH_MM) & in_shadow].T)] = 0
+    return canvas.with_proposal(label.box, proposal)
