@@ -184,7 +184,7 @@ def test_logging_in_searching_and_adding_scans(server, visit, tmp_path):
     page.get_by_label("Search").fill("site-b")
     page.get_by_role("button", name="Scan ▲").click()
     expect(links).to_have_text(["phantom-5", "phantom-3", "phantom-1"])
-    page.wait_for_function("document.querySelector('tbody img').naturalWidth > 0")
+    expect(page.locator("tbody img").first).to_have_js_property("naturalWidth", 96)
 
     write_series(scan(), tmp_path / "visit 2")
     page.locator("input[multiple]").set_input_files(
