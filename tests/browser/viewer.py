@@ -19,7 +19,9 @@ ON_SCREEN = """world => {
 class Viewer:
     def __init__(self, page, server):
         self.page, self.server, self.faults = page, server, []
-        self.http = httpx2.Client(base_url=server.url, timeout=60)
+        # The client and uvicorn both drop an idle connection after 5 s, and could cross.
+        fresh = httpx2.Limits(max_keepalive_connections=0)
+        self.http = httpx2.Client(base_url=server.url, timeout=60, limits=fresh)
         self.status = page.locator("#status")
         own = (server.url, "data:", f"blob:{server.url}")
         page.on("console", lambda line: line.type == "error" and self.faults.append(line.text))
