@@ -20,7 +20,7 @@ from biatrial.training.schedule import UNCHANGED, Cycles, Schedule
 from biatrial.training.targets import ANYTHING, targets_of
 from biatrial.training.trainer import Stage, Trainer
 from biatrial.volumes.grid import bounding_box
-from biatrial.volumes.resample import as_tensor, resample
+from biatrial.volumes.resample import as_tensor, as_voxels, resample
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap, Scan
 
@@ -89,7 +89,7 @@ def refine(
         segmenter.device, lambda at: in_pytorch(network, network_input(scan, region, at)).cpu()
     )
     belief = (opinion + _NETWORK_DOUBT) * prior
-    found = LabelMap(most_likely(belief).numpy().T, region.affine)
+    found = LabelMap(as_voxels(most_likely(belief)), region.affine)
     result = on_scan_grid(found, belief / belief.sum(0), label.grid)
     box = bounding_box(reach)
     return canvas.with_proposal(box, np.where(reach[box], result.voxels[box], label.voxels[box]))

@@ -79,11 +79,11 @@ def resample_tensor(values: Tensor, source: Grid, target: Grid, mode: Interpolat
         shift = affines.from_matvec(np.eye(3), (0, 0, first))
         where = positions(Grid(slab.shape, mapping @ shift), values.device)
         # Each slice is one item of the batch, which is what torch spreads over the cores.
-        sampled = functional.grid_sample(
+        planes = functional.grid_sample(
             floats.expand(len(where), -1, -1, -1, -1), where[:, None], mode, "border", False
         )
         inside = where.abs().amax(-1) <= 1
-        result[:, first : first + slices] = sampled[:, :, 0].transpose(0, 1) * inside
+        result[:, first : first + slices] = planes[:, :, 0].transpose(0, 1) * inside
     return result
 
 
