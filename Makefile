@@ -1,37 +1,54 @@
-PYTHON ?= python3
 PORT ?= 8000
 STUDIES ?= demo
 BIN := .venv/bin
+VERSION := $(shell cat .python-version)
+HAS_VERSION := -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2> /dev/null
+# timeloop is pure Python, but has no wheel.
+INSTALL := $(BIN)/pip install --no-warn-conflicts --only-binary :all: --no-binary timeloop
 
 .PHONY: serve test lint benchmark
 
 serve: .venv/ready $(if $(filter demo,$(STUDIES)),demo)
 	$(BIN)/biatrial serve "$(STUDIES)" --port $(PORT)
 
-test: .venv/ready-to-test
+test: .venv/ready .venv/test-tools
 	$(BIN)/pytest
 
-lint: .venv/ready-to-test
+lint: .venv/ready .venv/test-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/ready-to-test
+benchmark: .venv/ready .venv/test-tools
 	$(BIN)/python -m benchmarks.speed
 
 demo:
 	cp -R sample-data/images demo
 
-# MONAI Label is installed without its dependencies: requirements.txt has those that it starts
-# with, and the rest are gigabytes that take a compiler to install.
-.venv/ready: Makefile requirements.txt pyproject.toml apps/ohif/build.py
-	$(PYTHON) -m venv .venv
-	grep -v -e '^monailabel' -e '^-e' requirements.txt > .venv/requirements.txt
-	$(BIN)/pip install --quiet --no-warn-conflicts -r .venv/requirements.txt
-	$(BIN)/pip install --quiet --no-deps -r requirements.txt
-	touch $@
+# An environment of the right Python is kept, with any CPU build of torch that is already in it.
+.venv/python-$(VERSION):
+	@$(BIN)/python $(HAS_VERSION) || for python in \
+		$(PYTHON) python$(VERSION) python3 "$$(uv python find $(VERSION) 2> /dev/null)"; do \
+		"$$python" $(HAS_VERSION) && { "$$python" -m venv --clear .venv || exit; break; }; \
+	done; \
+	$(BIN)/python $(HAS_VERSION) || { \
+		echo "biatrial needs Python $(VERSION), as some of its libraries have no build for a later one."; \
+		echo "Get it with 'uv python install $(VERSION)', 'pyenv install $(VERSION)' or your system's"; \
+		echo "package python$(VERSION). If it is not on the PATH, run: make PYTHON=/path/to/python"; \
+		exit 1; \
+	} >&2
+	@touch $@
 
-.venv/ready-to-test: .venv/ready requirements-dev.txt
-	$(BIN)/pip install --quiet --no-warn-conflicts -r .venv/requirements.txt -r requirements-dev.txt
-	touch $@
+.venv/libraries: .venv/python-$(VERSION) requirements.txt requirements-no-deps.txt
+	$(INSTALL) -r requirements.txt
+	$(INSTALL) --no-deps -r requirements-no-deps.txt
+	@touch $@
+
+.venv/ready: .venv/libraries pyproject.toml apps/ohif/build.py $(shell find apps/ohif/src)
+	$(BIN)/pip install --no-deps --editable .
+	@touch $@
+
+.venv/test-tools: .venv/libraries requirements-dev.txt
+	$(INSTALL) -r requirements.txt -r requirements-dev.txt
+	@touch $@

@@ -15,16 +15,16 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from benchmarks import data, sites
-from biatrial.analysis.measuring.enhancement import Thresholds
-from biatrial.analysis.measuring.measurement import Study
-from biatrial.analysis.plausibility import draft_warning
 from biatrial.datasets.folder import Example
+from biatrial.evaluation.plausibility import draft_warning
+from biatrial.measurement.enhancement import Thresholds
+from biatrial.measurement.measurement import Measurement
 from biatrial.segmentation.batch import load_segmenter
 from biatrial.segmentation.devices import choose_device
 from biatrial.segmentation.model import STARTER
 from biatrial.training.progress import Budget
 from biatrial.training.recipe import load_recipe
-from biatrial.training.runs import Run
+from biatrial.training.run import Run
 from biatrial.training.starter.build import KEPT_FROM_LOCALISER
 from biatrial.volumes.origin import Origin
 from biatrial.volumes.structures import CAVITIES, Structure
@@ -45,7 +45,7 @@ def tuned(out: Path, examples: Sequence[Example], minutes: float) -> Path:
 
 
 def drawn(folder: str, count: int, draw: int) -> list[Example]:
-    """Some of a pool's scans, by chance."""
+    """Some of a pool's scans, at random."""
     pool = data.examples(folder)
     return [pool[n] for n in np.random.default_rng(draw).permutation(len(pool))[:count]]
 
@@ -141,7 +141,7 @@ def measures(folder: Path) -> None:
     keys = ("cavity_ml", "wall_ml", "wall_thickness_mm", "sphericity")
 
     def numbers(scan: Scan, label: LabelMap) -> list[list[float]]:
-        both = Study.of("", scan, label, Origin.UNKNOWN, Thresholds()).measures.values()
+        both = Measurement.of("", scan, label, Origin.UNKNOWN, Thresholds()).measures.values()
         return [[*(getattr(m, key) for key in keys), m.enhancement[0].percent] for m in both]
 
     experts = np.array([numbers(*pair) for pair in data.pairs("biatrial/test")])

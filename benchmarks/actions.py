@@ -26,7 +26,7 @@ from biatrial.volumes.files import write_volume
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.resample import resample
-from biatrial.volumes.runs import to_runs
+from biatrial.volumes.rle import to_rle
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap, Scan
 
@@ -98,7 +98,7 @@ def aimed_tools(draft: LabelMap) -> Iterator[tuple[str, dict[str, object]]]:
     draft.voxels[:, :, k][draft.voxels[:, :, k] == Structure.LA_WALL] = 0
     draft.voxels[1, -2, k] = Structure.RA_CAVITY
     label, drawn = (
-        base64.b64encode(to_runs(each)).decode()
+        base64.b64encode(to_rle(each)).decode()
         for each in (draft, draft.with_voxels(draft.voxels * 0))
     )
     for tool, points in {

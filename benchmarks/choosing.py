@@ -1,4 +1,4 @@
-"""Whether choosing scans beats chance, in a pool where one site is a minority.
+"""Whether choosing scans beats random selection, in a pool where one site is a minority.
 
 python -m benchmarks.choosing [--seeds 3] [--steps 100]
 """
@@ -13,39 +13,43 @@ import typer
 from scipy import stats
 
 from benchmarks import data, sites
+from biatrial.annotation.loop import Loop
+from biatrial.annotation.settings import Settings
+from biatrial.annotation.strategies import Strategy
+from biatrial.annotation.worklist import distance
 from biatrial.datasets.folder import Example
-from biatrial.loop.choosing import Strategy
-from biatrial.loop.service import Loop
-from biatrial.loop.settings import Settings
-from biatrial.loop.worklist import distance
 from biatrial.segmentation.batch import load_segmenter
 from biatrial.segmentation.devices import choose_device
-from biatrial.segmentation.doubt import appearance_of, doubt_of
 from biatrial.segmentation.model import STARTER
+from biatrial.segmentation.uncertainty import embedding_of, uncertainty_of
 from biatrial.training.progress import Budget
 from biatrial.training.recipe import load_recipe
-from biatrial.training.runs import Run
+from biatrial.training.run import Run
 
 MINORITY, MINORITY_SCANS = "thick", 2
 CORRECTIONS = (2, 4)
 
 
 def ranking() -> None:
-    """How well doubt ranks drafts by their true error, and appearance tells other sites apart."""
+    """How well uncertainty ranks drafts by their error, and embeddings tell sites apart."""
     segmenter = load_segmenter(None, "auto")
 
     def look(site: str, pair: data.Pair) -> tuple[float, float, np.ndarray]:
         scan, true = sites.as_at(site, *pair)
         draft = segmenter.draft(scan)
         error = 1 - data.dices(draft.label.voxels, true.voxels)[:3].mean()
-        return doubt_of(draft)[0], error, appearance_of(scan, draft.region, segmenter.model)
+        return uncertainty_of(draft)[0], error, embedding_of(scan, draft.region, segmenter.model)
 
     learned = np.array([look("plain", pair)[2] for pair in data.pairs("biatrial/pool")])
     seen = {
         site: [look(site, pair) for pair in data.pairs("biatrial/test")] for site in sites.SITES
     }
-    doubts, errors, _ = zip(*(row for rows in seen.values() for row in rows), strict=True)
-    data.show("doubt against true error: Spearman", stats.spearmanr(doubts, errors).statistic, 2)
+    uncertainties, errors, _ = zip(*(row for rows in seen.values() for row in rows), strict=True)
+    data.show(
+        "uncertainty against true error: Spearman",
+        stats.spearmanr(uncertainties, errors).statistic,
+        2,
+    )
     far = {site: [distance(row[2], learned) for row in rows] for site, rows in seen.items()}
     for site in sites.SITES[1:]:
         wins = stats.mannwhitneyu(far[site], far["plain"]).statistic
@@ -59,9 +63,9 @@ def chosen(
     loop = Loop(shutil.copytree(pool, folder), Settings(ahead=0))
     handed = []
     for _ in range(max(CORRECTIONS)):
-        item, _ = loop.next_scan(strategy, "simulated")
-        handed.append(examples[item.scan.id])
-        loop.submit(item.scan.id, handed[-1].read()[1], "simulated")
+        status, _ = loop.next_scan(strategy, "simulated")
+        handed.append(examples[status.scan.id])
+        loop.submit(status.scan.id, handed[-1].read()[1], "simulated")
     return handed
 
 

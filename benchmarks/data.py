@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from biatrial.analysis.metrics import added_path_mm, dice
 from biatrial.datasets.folder import Example, examples_in
+from biatrial.evaluation.metrics import added_path_mm, dice
 from biatrial.segmentation.batch import load_segmenter
 from biatrial.volumes.files import read_scan
 from biatrial.volumes.schemes import Scheme
@@ -84,7 +84,7 @@ def is_right(label: LabelMap) -> bool:
     return has_landmarks(label) and bool((inside.counts[1:] > 0.8 * label.counts[1:]).all())
 
 
-def show(title: str, values: Iterable[float] | float, digits: int = 3) -> None:
+def show(title: str, values: Iterable[float] | float, digits: int = 3, goal: str = "") -> None:
     """Print one line of results."""
     text = " / ".join(f"{value:.{digits}f}" for value in np.atleast_1d(values))
-    print(f"{title:<63} {text}", flush=True)
+    print(f"{title:<70} {text:<26} {goal}".rstrip(), flush=True)

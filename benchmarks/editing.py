@@ -13,11 +13,11 @@ import typer
 from numpy.typing import NDArray
 
 from benchmarks import data
-from biatrial.analysis.metrics import added_path_mm
+from biatrial.editing import clicks, slices, wall
+from biatrial.editing.canvas import Canvas
+from biatrial.editing.refine import refine
+from biatrial.evaluation.metrics import added_path_mm
 from biatrial.segmentation.batch import load_segmenter
-from biatrial.segmentation.editing import clicks, slices, wall
-from biatrial.segmentation.editing.canvas import Canvas
-from biatrial.training.refining import refine
 from biatrial.volumes.morphology import distance_to
 from biatrial.volumes.structures import CAVITIES, Atrium
 from biatrial.volumes.volume import LabelMap

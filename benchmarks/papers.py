@@ -15,10 +15,10 @@ import typer
 
 from benchmarks import data
 from biatrial.segmentation.devices import choose_device
+from biatrial.training.experiment import train_and_score
 from biatrial.training.progress import Budget
 from biatrial.training.recipe import RECIPES, load_recipe
-from biatrial.training.runs import Run
-from biatrial.training.study import train_and_score
+from biatrial.training.run import Run
 
 REDUCED = {
     r"widths = .*": "widths = [8, 16, 32, 64, 128, 128, 128]",

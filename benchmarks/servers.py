@@ -62,7 +62,7 @@ class Server:
         raise RuntimeError(f"The server did not start:\n{self.log.read_text()}")
 
     def kill(self) -> None:
-        """End it with no chance to clean up."""
+        """End it with no time to clean up."""
         self.process.kill()
         self.process.wait()
 

@@ -9,7 +9,7 @@ NNUNET_BIN is set (see `benchmarks.peer`), and the GPU's rows are measured if th
 import copy
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -26,6 +26,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks import actions, data, peer
 from benchmarks.accuracy import drawn
 from benchmarks.actions import timed
+from benchmarks.data import show
 from benchmarks.memory import peak_gb
 from benchmarks.servers import Server
 from biatrial.networks.unet import FlatConv, InstanceNorm
@@ -36,7 +37,7 @@ from biatrial.segmentation.pipeline import Location, Segmenter, network_input
 from biatrial.training.patches import draw_patch
 from biatrial.training.progress import Budget
 from biatrial.training.recipe import load_recipe
-from biatrial.training.runs import Run
+from biatrial.training.run import Run
 from biatrial.volumes.files import read_scan, write_volume
 from biatrial.volumes.volume import Scan
 
@@ -60,12 +61,6 @@ def plain_pytorch(model: Model) -> Iterator[Model]:
         mock.patch.object(FlatConv, "forward", torch.nn.Conv3d.forward),
     ):
         yield model
-
-
-def row(title: str, measured: Iterable[float] | float, goal: str = "", digits: int = 2) -> None:
-    """Print one line of the table."""
-    text = " / ".join(f"{value:.{digits}f}" for value in np.atleast_1d(measured))
-    print(f"{title:<70} {text:<26} {goal}", flush=True)
 
 
 def file_to_file(model: Model, out: Path, device: torch.device = CPU) -> Callable[[], None]:
@@ -126,15 +121,15 @@ def against_plain(folder: Path) -> float:
         with plain_pytorch(paper) as model:
             rounds.append([*seconds, warm(file_to_file(model, out), 1)])
     ours, tuned, plain = np.transpose(rounds)
-    row("Seconds: default model; paper size, tuned; paper size, plain", np.median(rounds, 0))
-    row("Default model, times faster than plain paper size, each round", plain / ours, "30", 1)
-    row("Paper size on our path, times faster than plain, each round", plain / tuned, "4", 1)
+    show("Seconds: default model; paper size, tuned; paper size, plain", np.median(rounds, 0))
+    show("Default model, times faster than plain paper size, each round", plain / ours, 1, "30")
+    show("Paper size on our path, times faster than plain, each round", plain / tuned, 1, "4")
 
     fast = data.mean_dices(Segmenter(starter, CPU).segment, data.pairs("biatrial/test"))
     with plain_pytorch(starter) as model:
         exact = data.mean_dices(Segmenter(model, CPU).segment, data.pairs("biatrial/test"))
-    row("True Dice, tuned less plain: wall, RA, LA", (fast - exact)[:3], "within 0.003", 4)
-    row(
+    show("True Dice, tuned less plain: wall, RA, LA", (fast - exact)[:3], 4, "within 0.003")
+    show(
         "Share of the matrix-product rate: default, paper size",
         [*map(efficiency, (starter, paper))],
     )
@@ -151,8 +146,8 @@ def against_nnunet(folder: Path, ours: float, cold: float) -> None:
         finished = nnunet.predict(folder / "images", folder / str(mirroring), mirroring, limit)
         seconds = time.perf_counter() - began
         title = f"nnU-Net, {'with' if mirroring else 'no'} mirroring: seconds"
-        row(title if finished else f"{title} until it was stopped", seconds, digits=0)
-        row("  times ours: cold, warm", [seconds / cold, seconds / ours], str(goal), 0)
+        show(title if finished else f"{title} until it was stopped", seconds, digits=0)
+        show("  times ours: cold, warm", [seconds / cold, seconds / ours], 0, str(goal))
 
 
 def served(folder: Path) -> float:
@@ -167,11 +162,11 @@ def served(folder: Path) -> float:
 def on_device(folder: Path, device: torch.device) -> None:
     """A draft, and what 20 seconds learn from the first draw's five corrections."""
     draft = file_to_file(Model.load(), folder / "a.nii.gz", device)
-    row(f"On {device}: seconds for a draft", warm(draft, 9), "0.2 on an H100")
+    show(f"On {device}: seconds for a draft", warm(draft, 9), 2, "0.2 on an H100")
     run = Run(load_recipe("finetune"), Budget(seconds=20), folder / "quick", device, STARTER)
     steps = run.learn(drawn("biatrial/pool", 5, 0)).steps["members"]
     scores = data.mean_dices(data.drafting(run.out), data.pairs("biatrial/test"))[:3]
-    row(f"  five corrections, 20 s, {steps} steps: wall, RA, LA", scores, "as in 5 CPU minutes", 3)
+    show(f"  five corrections, 20 s, {steps} steps: wall, RA, LA", scores, 3, "as in 5 CPU minutes")
 
 
 def loading_share(folder: Path) -> float:
@@ -198,23 +193,27 @@ def main(peers: bool = True) -> None:
         (folder / "many").mkdir()
         for number in range(50):
             (folder / f"many/{number}.nii.gz").symlink_to(source.absolute())
-        row("", [], "Goal")
+        show("", [], 2, "Goal")
         starts = [actions.command("segment", source, "--out", folder / str(n)) for n in range(3)]
-        row("Seconds for `biatrial --help`", actions.command("--help"), "0.4")
-        row("Seconds for `biatrial segment`, cold", cold := float(np.median(starts)), "5")
+        show("Seconds for `biatrial --help`", actions.command("--help"), 2, "0.4")
+        show("Seconds for `biatrial segment`, cold", cold := float(np.median(starts)), 2, "5")
         began = time.perf_counter()
         fifty = peak_gb("segment", folder / "many", "--out", folder / "fifty")
         each = (time.perf_counter() - began) / 50
-        row("Seconds a scan: 50 in one command; the server", [each, served(folder)], "no slower")
+        show(
+            "Seconds a scan: 50 in one command; the server", [each, served(folder)], 2, "no slower"
+        )
         five = peak_gb(
             "segment", *sorted((folder / "many").iterdir())[:5], "--out", folder / "five"
         )
-        row("Peak GB: 5 scans; 50", [five, fifty], "flat")
+        show("Peak GB: 5 scans; 50", [five, fifty], 2, "flat")
         if peers:
             ours = against_plain(folder)
             if peer.is_installed():
                 against_nnunet(folder, ours, cold)
-        row("A training step's share for loading and augmentation", loading_share(folder), "0.2")
+        show(
+            "A training step's share for loading and augmentation", loading_share(folder), 2, "0.2"
+        )
         if (device := choose_device()) != CPU:
             on_device(folder, device)
         actions.time_all(folder)

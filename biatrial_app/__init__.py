@@ -1,1 +1,1 @@
-"""The MONAI Label app: it translates requests into calls on `biatrial.loop`."""
+"""The MONAI Label app: thin adapters over `biatrial`, for MONAI Label to load."""

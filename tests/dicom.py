@@ -41,7 +41,6 @@ def header(scan, sop_class, **more):
     dataset.update(more)
     dataset.file_meta = pydicom.dataset.FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    dataset.is_little_endian, dataset.is_implicit_VR = True, False
     return dataset
 
 
@@ -69,7 +68,7 @@ def write_series(scan, folder, compression=None, **more):
             dataset.compress(uid.RLELossless)
         elif compression:
             compress_with_itk(dataset, pixels, compression, folder / "temporary.dcm")
-        dataset.save_as(files[-1], write_like_original=False)
+        dataset.save_as(files[-1], enforce_file_format=True)
     return files
 
 
@@ -106,7 +105,7 @@ def write_enhanced(scan, path):
         scan, uid.EnhancedMRImageStorage, SeriesInstanceUID=uid.generate_uid(),
         NumberOfFrames=len(order), SharedFunctionalGroupsSequence=[shared],
         PerFrameFunctionalGroupsSequence=frames, PixelData=pixels.tobytes(),
-    ).save_as(path, write_like_original=False)  # fmt: skip
+    ).save_as(path, enforce_file_format=True)  # fmt: skip
     return path
 
 

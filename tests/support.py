@@ -14,8 +14,8 @@ import numpy as np
 from hypothesis import strategies as st
 from nibabel import affines, eulerangles
 
-from biatrial.analysis.metrics import dice
 from biatrial.cli.main import main
+from biatrial.evaluation.metrics import dice
 from biatrial.volumes.files import read_scan, write_volume
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.structures import Structure

@@ -1,4 +1,4 @@
-"""The build hook that fetches the OHIF viewer with npm and puts it in the wheel.
+"""The build hook that fetches the OHIF viewer with npm and puts it in the package, with our mode.
 
 The viewer is a dependency, so none of it is committed.
 """
@@ -18,6 +18,10 @@ PACKAGE = "@ohif/app@3.13.2"  # src/editor.html names this version's bundle
 SHA512 = "WZdxmpmG7rqFgW9ZJLcbgr3XCtLi1KDNPoMaeY5PPe6j4G4fjEjjkycZM6C6Zk2F87BKxFfpq+jd5xXZB9E8EA=="
 
 HERE = Path(__file__).parent
+#: Where the server reads the viewer, in a wheel and in an editable install alike.
+STATIC = HERE.parents[1] / "lib/biatrial/server/viewer/static"
+
+_LEAST_NODE = 26
 # Not the folders, pages and start-up scripts, which are for other modes or name other hosts.
 _KEPT = ("*.bundle.*", "*.css", "*.wasm", "*.woff2", "*.svg")
 # The published build assumes that it is served from the root of its origin.
@@ -28,31 +32,38 @@ _REBASED = {
 
 
 class ViewerHook(BuildHookInterface[Any]):
-    """Runs for a wheel and for an editable install, which serves the files where they are."""
+    """Runs for a wheel and for an editable install."""
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        """Fetch the viewer unless the pinned one is there."""
-        stamp = HERE / "dist" / "VERSION"
+        """Fetch OHIF unless the pinned one is there, and copy our own files beside it."""
+        stamp = STATIC / "ohif" / "VERSION"
         if not stamp.is_file() or stamp.read_text() != PACKAGE:
             shutil.rmtree(stamp.parent, ignore_errors=True)
             _fetch(stamp.parent)
             stamp.write_text(PACKAGE)
-        if version != "editable":
-            for part in ("dist", "src"):
-                build_data["force_include"][str(HERE / part)] = f"biatrial_app/ohif/{part}"
+        shutil.rmtree(STATIC / "mode", ignore_errors=True)
+        (HERE / "src").copy(STATIC / "mode")
+
+
+def _find_npm() -> str:
+    node, npm = shutil.which("node"), shutil.which("npm")
+    major = subprocess.check_output([node, "-p", "parseInt(process.versions.node)"]) if node else 0
+    if npm is None or int(major) < _LEAST_NODE:
+        raise SystemExit(
+            f"Building biatrial needs Node.js {_LEAST_NODE} with npm, to fetch the viewer. "
+            "Install it, or use a wheel."
+        )
+    return npm
 
 
 def _fetch(target: Path) -> None:
-    if (npm := shutil.which("npm")) is None:
-        raise SystemExit(
-            "Building biatrial needs npm, to fetch the viewer. Install it, or use a wheel."
-        )
+    npm = _find_npm()
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([npm, "pack", "--loglevel=error", PACKAGE], cwd=folder, check=True)
         (archive,) = Path(folder).glob("*.tgz")
         if hashlib.sha512(archive.read_bytes()).digest() != base64.b64decode(SHA512):
             raise SystemExit(f"npm's {PACKAGE} does not have the pinned checksum.")
-        target.mkdir()
+        target.mkdir(parents=True)
         with tarfile.open(archive) as tar:
             for member in tar:
                 path = PurePosixPath(member.name)

@@ -16,7 +16,7 @@ __version__ = VERSION
 
 def segment(
     scan: str | PathLike[str], model: str | PathLike[str] | None = None, device: str = "auto"
-) -> "LabelMap":
+) -> LabelMap:
     """Label a scan: 1 RA wall, 2 LA wall, 3 RA cavity, 4 LA cavity, on the scan's own grid.
 
     Args:
@@ -51,10 +51,10 @@ def measure(
     Raises:
         BiatrialError: if a file or a setting is bad.
     """
-    from biatrial.analysis.measuring.enhancement import Thresholds
-    from biatrial.analysis.measuring.measurement import Study
+    from biatrial.measurement.enhancement import Thresholds
+    from biatrial.measurement.measurement import Measurement
     from biatrial.volumes.schemes import Scheme
 
     files = Path(scan) if scan else None, Path(label)
     known = Scheme(scheme) if scheme else None
-    return Study.read(*files, known, Thresholds.parse(**thresholds)).as_json()
+    return Measurement.read(*files, known, Thresholds.parse(**thresholds)).as_json()

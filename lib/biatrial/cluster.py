@@ -3,13 +3,11 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from biatrial.errors import BiatrialError
-
-Result = TypeVar("Result")
 
 _ATTEMPTS_AFTER_A_LOST_WORKER = 3
 
@@ -32,7 +30,7 @@ class Cluster:
                 f"{address}: no Ray cluster answers. Start one with `ray start --head`."
             ) from error
 
-    def each(
+    def each[Result](
         self, function: Callable[..., Result], calls: Sequence[Sequence[Any]], device: torch.device
     ) -> Iterator[Result]:
         """The results of the calls, as they end. Each takes up to two cores, and any GPU."""

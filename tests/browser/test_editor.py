@@ -89,9 +89,9 @@ def test_the_whole_job(server, visit):
     expect(page.locator("#volumes")).to_contain_text(f"LA cavity {draft.volume_ml(4):.0f} ml")
     assert page.evaluate("[...document.querySelectorAll('.bi-panel')].at(-1).scrollHeight") < 660
 
-    doubtful = viewer.http.post(f"/api/open?scan={first}").json()["doubtful_slice"]
+    uncertain = viewer.http.post(f"/api/open?scan={first}").json()["uncertain_slice"]
     viewer.keys("d")
-    there = draft.reoriented("LPS").grid.to_world((0, 0, doubtful))
+    there = draft.reoriented("LPS").grid.to_world((0, 0, uncertain))
     eventually(lambda: abs(viewer.on_screen(there)[2]) < 0.2)
 
     corner = somewhere(draft, 3)

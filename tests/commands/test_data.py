@@ -18,9 +18,9 @@ from onnx.reference import ReferenceEvaluator
 from biatrial.datasets import fetching
 from biatrial.datasets.folder import examples_in
 from biatrial.datasets.manifest import Entry, Split, entries_of
-from biatrial.datasets.phantoms import SITES, phantom
 from biatrial.networks.unet import UNetSpec
 from biatrial.segmentation.model import Architecture, Model
+from biatrial.simulation.phantoms import SITES, phantom
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import resample
 from tests.support import (

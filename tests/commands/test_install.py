@@ -23,9 +23,9 @@ runpy.run_module("biatrial", run_name="__main__")
 BARE = """
 import sys
 sys.modules.update(dict.fromkeys(
-    "PIL SimpleITK bcrypt charset_normalizer fastapi filelock highdicom isal jinja2 matplotlib "
+    "PIL SimpleITK bcrypt charset_normalizer fastapi filelock highdicom jinja2 matplotlib "
     "monailabel nrrd openvino pydicom requests skimage tensorboard timm typer".split()))
-import biatrial.training.runs, biatrial.training.starter.build
+import biatrial.training.run, biatrial.training.starter.build
 print(biatrial.segment(sys.argv[1]).missing)
 """
 
@@ -79,9 +79,11 @@ def test_the_metadata_refuses_what_cannot_start():
     needs = {
         need.name: need.specifier for need in map(Requirement, package.get_all("Requires-Dist"))
     }
-    assert "3.13" not in SpecifierSet(package["Requires-Python"])
-    assert "3.0.2" not in needs["pydicom"]
-    assert "2.0.0" not in needs["numpy"]
+    python = SpecifierSet(package["Requires-Python"])
+    assert (REPOSITORY / ".python-version").read_text().strip() in python
+    assert "3.13" not in python
+    assert "2.4.4" not in needs["pydicom"]
+    assert "1.26.4" not in needs["numpy"]
     for line in (REPOSITORY / "requirements.txt").read_text().splitlines():
-        name, _, pinned = line.partition("==")
+        name, _, pinned = line.partition("#")[0].strip().partition("==")
         assert name not in needs or pinned in needs[name], line

@@ -11,7 +11,7 @@ from biatrial.segmentation.model import STARTER, identity, read_description
 from biatrial.training.loss import patch_loss
 from biatrial.training.progress import Budget
 from biatrial.training.recipe import RECIPES, load_recipe
-from biatrial.training.runs import Run
+from biatrial.training.run import Run
 from tests.support import (
     command,
     dataset,

@@ -1,11 +1,13 @@
+import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import nrrd
 import numpy as np
 import pydicom
-import pydicom_seg
 import pytest
-import SimpleITK
 
 import biatrial
 from biatrial.errors import LabelError, VolumeFileError
@@ -118,11 +120,15 @@ def test_an_independent_reader_agrees_despite_a_faulty_procedure_code(tmp_path):
     dataset = pydicom.dcmread(written(LABEL, tmp_path))
     assert "ProcedureCodeSequence" not in dataset
     assert dataset.PatientID == PATIENT_ID
-    result = pydicom_seg.SegmentReader().read(dataset)
-    assert [info.SegmentLabel for info in result.segment_infos.values()] == NAMES
+    dcmqi = Path(sys.executable).with_name("segimage2itkimage")  # what 3D Slicer reads a SEG with
+    subprocess.run(
+        [dcmqi, "--inputDICOM", "seg.dcm", "--outputDirectory", "."], cwd=tmp_path, check=True
+    )
+    segments = json.loads((tmp_path / "meta.json").read_text())["segmentAttributes"]
+    assert [segment["SegmentLabel"] for (segment,) in segments] == NAMES
     for structure in Structure:
-        SimpleITK.WriteImage(result.segment_image(structure.value), tmp_path / "one.nrrd")
-        mask = import_label(tmp_path / "one.nrrd", "one", names={1: structure.title}).label
+        file = tmp_path / f"{structure.value}.nrrd"
+        mask = import_label(file, "one", names={structure.value: structure.title}).label
         assert np.array_equal(mask.placed_on(LABEL.grid).voxels > 0, LABEL.voxels == structure)
 
 

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import biatrial
+from biatrial.editing import clicks, cuts, slices, wall
+from biatrial.editing.canvas import Canvas
+from biatrial.editing.refine import refine
 from biatrial.errors import BiatrialError
 from biatrial.segmentation.batch import load_segmenter
-from biatrial.segmentation.editing import clicks, cuts, slices, wall
-from biatrial.segmentation.editing.canvas import Canvas
-from biatrial.training.refining import refine
 from biatrial.volumes.morphology import distance_to
 from biatrial.volumes.structures import Structure
 from tests.shapes import GRID, WORLD, at, ball, value_at

@@ -3,7 +3,7 @@ import pytest
 import torch
 from monai import metrics as reference
 
-from biatrial.analysis.metrics import added_path_mm, compare
+from biatrial.evaluation.metrics import added_path_mm, compare
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import positions
 from tests.support import shifted, truth

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import biatrial
-from biatrial.analysis.plausibility import draft_warning, label_flag
-from biatrial.datasets.repeats import NEARLY_CERTAIN, Likeness
+from biatrial.datasets.repeats import NEARLY_CERTAIN, Signature
+from biatrial.evaluation.plausibility import draft_warning, label_flag
 from biatrial.volumes.files import image_files
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.schemes import Scheme
@@ -44,7 +44,7 @@ def test_a_label_with_its_slices_reversed_is_flagged():
 
 
 def test_known_repeat_scans_are_recognised_and_strangers_seldom(experts):
-    shapes = {number: Likeness.of(None, label) for number, (label, _) in experts.items()}
+    shapes = {number: Signature.of(None, label) for number, (label, _) in experts.items()}
     mistaken = 0
     for number, shape in shapes.items():
         own = next((set(scans) for scans in PATIENTS.values() if number in scans), {number})

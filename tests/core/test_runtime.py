@@ -69,7 +69,7 @@ def test_threads_may_share_a_model():
     files = [scan_file(number) for number in (1, 3, 5, 1)]
     with ThreadPoolExecutor(4) as threads:
         labels = list(threads.map(biatrial.segment, files))
-    assert all(map(same, labels, map(biatrial.segment, files)))
+    assert all(map(same, labels, map(biatrial.segment, files), strict=True))
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from fastapi.testclient import TestClient
 
-from biatrial.loop.service import Loop
-from biatrial.loop.settings import Settings
+from biatrial.annotation.loop import Loop
+from biatrial.annotation.settings import Settings
+from biatrial.server.application import create_app
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.schemes import Scheme
-from biatrial_app.server import create_app
 from tests.support import NAMES, eventually, saved
 
 

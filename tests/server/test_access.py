@@ -6,7 +6,7 @@ import httpx2
 import pytest
 
 from benchmarks.servers import Server
-from biatrial_app.guard import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
+from biatrial.server.guard import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
 from tests.support import command, scan_file, truth
 
 PASSWORD = "a long enough phrase"

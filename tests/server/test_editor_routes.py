@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from biatrial.segmentation.editing import clicks, cuts, wall
-from biatrial.segmentation.editing.canvas import Canvas
-from biatrial.volumes.runs import to_runs
+from biatrial.editing import clicks, cuts, wall
+from biatrial.editing.canvas import Canvas
+from biatrial.volumes.rle import to_rle
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import Scan
 from biatrial.workspace import scans
@@ -38,7 +38,7 @@ def test_a_tool_does_to_the_part_around_the_label_what_it_would_to_the_whole_sca
     }[tool]()
 
     stroke = {
-        name: base64.b64encode(to_runs(each)).decode()
+        name: base64.b64encode(to_rle(each)).decode()
         for name, each in {"label": label, "drawn": drawn, "before": before}.items()
     } | {"points": [] if tool == "follow" else indices, "structure": 4}
     changes = open_site(tmp_path).put(f"/api/tools/{tool}?scan=ball", json=stroke).json()

@@ -5,10 +5,10 @@ import shutil
 import numpy as np
 import pytest
 
-from biatrial.datasets.phantoms import SITES, phantom
-from biatrial.loop.gate import is_no_worse, judge
-from biatrial.loop.plan import draw_up
+from biatrial.annotation.learning.gate import is_no_worse, judge
+from biatrial.annotation.learning.plan import draw_up
 from biatrial.segmentation.model import STARTER, identity
+from biatrial.simulation.phantoms import SITES, phantom
 from tests.support import (
     command,
     dataset,
@@ -30,7 +30,7 @@ def better(tmp_path_factory):
 
 
 def plan_of(site):
-    return draw_up(site.loop.workspace, site.loop.items(), 1, "cpu")
+    return draw_up(site.loop.workspace, site.loop.worklist(), 1, "cpu")
 
 
 def held_out(site):
@@ -130,7 +130,7 @@ def test_a_repeat_of_a_training_scan_is_left_out_of_the_score(open_site, studies
     site.submit("again", label)
     result = verdict_on(site, better)["default"]
     assert (result.repeats, result.held_out_patients) == (1, 0)
-    assert "likely repeats" in result.in_words()
+    assert "likely repeats" in result.summary()
 
 
 def test_no_score_uses_a_patient_that_an_ancestor_learned_from(open_site, studies, better):

@@ -58,16 +58,16 @@ def import_(
     dry_run: Annotated[bool, Option("--dry-run", help="Check it all, and write nothing.")] = False,
 ) -> None:
     """Make a DATASET of a public data set or of your own labels, and find repeated patients."""
-    from biatrial.datasets.importing import import_sources
+    from biatrial.datasets.importing import import_cases
     from biatrial.datasets.layouts import recognise
 
     values = dict(map(_named_value, value or ()))
-    layout, sources = recognise(folder)
+    layout, cases = recognise(folder)
     if values or scheme:
-        sources = [replace(source, values=values, scheme=scheme) for source in sources]
-    typer.echo(f"{layout}: {len(sources)} scans")
+        cases = [replace(case, values=values, scheme=scheme) for case in cases]
+    typer.echo(f"{layout}: {len(cases)} scans")
     failed = False
-    for result in import_sources(sources, out, spacing, dry_run):
+    for result in import_cases(cases, out, spacing, dry_run):
         failed |= isinstance(result, Exception)
         typer.echo(result, err=isinstance(result, Exception))
     raise typer.Exit(2 if failed else 0)
@@ -89,10 +89,10 @@ def export(
         export_onnx(Path(source), out)
         typer.echo(out)
         return
+    from biatrial.annotation.exporting import corrected_scans
+    from biatrial.annotation.loop import Loop
+    from biatrial.annotation.settings import Settings
     from biatrial.datasets import exporting
-    from biatrial.loop.exporting import corrected_scans
-    from biatrial.loop.service import Loop
-    from biatrial.loop.settings import Settings
 
     cases = corrected_scans(Loop(source, Settings(workspace=workspace)))
     typer.echo(f"{out}: {exporting.export(cases, out, exporting.Layout(layout))} scans.")
@@ -105,7 +105,7 @@ def phantom(
     seed: Seed = 0,
 ) -> None:
     """Make synthetic scans from two imaginary sites, with their true labels."""
-    from biatrial.datasets.phantoms import write_phantoms
+    from biatrial.simulation.phantoms import write_phantoms
 
     for path in write_phantoms(out, count, seed):
         typer.echo(path)

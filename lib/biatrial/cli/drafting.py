@@ -64,16 +64,14 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score labels: Dice, average surface distance and 95% Hausdorff distance."""
-    from biatrial.analysis import evaluation
-    from biatrial.analysis.results import Results
     from biatrial.datasets.manifest import entries_of
+    from biatrial.evaluation import scoring
+    from biatrial.evaluation.results import Results
 
     if table:
         require_vacant(table)
     models = {
-        str(path): evaluation.evaluate(path, labels, scheme)
-        for path in (predictions, against)
-        if path
+        str(path): scoring.evaluate(path, labels, scheme) for path in (predictions, against) if path
     }
     first = models[str(predictions)]
     entries = entries_of(labels.absolute().parent, first.cases)

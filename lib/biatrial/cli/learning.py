@@ -24,7 +24,7 @@ from biatrial.errors import BiatrialError
 from biatrial.training.progress import Budget, Progress
 
 if TYPE_CHECKING:
-    from biatrial.training.runs import Run
+    from biatrial.training.run import Run
 
 Minutes = Annotated[float, Option(help="How long to train.")]
 Steps = Annotated[
@@ -82,10 +82,10 @@ def train(
     """Train a model from random weights. If it is interrupted, the same command goes on."""
     from biatrial.cluster import Cluster
     from biatrial.datasets.folder import examples_in
-    from biatrial.training import peers
+    from biatrial.training import distributed
     from biatrial.training.curves import Curves
+    from biatrial.training.experiment import results_folder, train_and_score
     from biatrial.training.recipe import load_recipe
-    from biatrial.training.study import results_folder, train_and_score
 
     examples = examples_in(dataset, scheme, unlabelled=teacher is not None)
     unlimited = minutes is None and steps is None and load_recipe(recipe).has_length
@@ -95,7 +95,7 @@ def train(
 
         def report(progress: Progress) -> None:
             run.report(progress)
-            if not peers.rank():
+            if not distributed.rank():
                 curves.add(progress)
 
         cluster = Cluster(ray) if ray else None
@@ -127,25 +127,25 @@ def _budget(minutes: float, steps: int | None) -> Budget:
 
 
 @contextmanager
-def _running(recipe: str, budget: Budget, out: Path, device: str, seed: int) -> Iterator["Run"]:
+def _running(recipe: str, budget: Budget, out: Path, device: str, seed: int) -> Iterator[Run]:
     """A run that prints its progress, and at the end what it made."""
     from biatrial.segmentation.devices import choose_device
     from biatrial.segmentation.model import read_description
-    from biatrial.training import peers
+    from biatrial.training import distributed
     from biatrial.training.recipe import load_recipe
-    from biatrial.training.runs import Run
+    from biatrial.training.run import Run
 
     due = time.monotonic() + 2
 
     def report(progress: Progress) -> None:
         nonlocal due
-        if time.monotonic() > due and not peers.rank():
+        if time.monotonic() > due and not distributed.rank():
             due = time.monotonic() + _REPORT_SECONDS
             typer.echo(progress, err=True)
 
-    with peers.joined(choose_device(device)) as own:
+    with distributed.joined(choose_device(device)) as own:
         yield Run(load_recipe(recipe), budget, out.absolute(), own, seed=seed, report=report)
-        if not peers.rank():
+        if not distributed.rank():
             lineage = read_description(out).lineage
             steps = ", ".join(f"{n} steps for the {stage}" for stage, n in lineage.steps.items())
             typer.echo(f"{out}: trained on {lineage.device}, {steps}.")

@@ -15,7 +15,7 @@ from biatrial.storage import write_bytes
 from biatrial.volumes.schemes import Scheme
 
 if TYPE_CHECKING:
-    from biatrial.analysis.measuring.enhancement import Thresholds
+    from biatrial.measurement.enhancement import Thresholds
 
 Ratio = Annotated[float, Option(help="Enhanced is above this multiple of the blood pool's mean.")]
 Deviations = Annotated[float, Option(help="Or this many standard deviations above that mean.")]
@@ -39,20 +39,22 @@ def measure(
     depth_mm: Depth = 3,
 ) -> None:
     """Measure both atria: size, shape, wall thickness and enhancement."""
-    from biatrial.analysis.measuring import report as reporting
-    from biatrial.analysis.measuring.enhancement import Thresholds
-    from biatrial.analysis.measuring.measurement import Study
-    from biatrial.analysis.measuring.meshes import write_meshes
+    from biatrial.measurement import report as reporting
+    from biatrial.measurement.enhancement import Thresholds
+    from biatrial.measurement.measurement import Measurement
+    from biatrial.measurement.meshes import write_meshes
 
     thresholds = Thresholds.parse(iir=iir, sd=sd, inward_mm=inward_mm, depth_mm=depth_mm)
     if report:
         _require_ours(report, b'<meta name="generator" content="biatrial">')
-    study = Study.read(scan if label else None, label or scan, scheme, thresholds)
+    measurement = Measurement.read(scan if label else None, label or scan, scheme, thresholds)
     if meshes:
-        write_meshes(study, meshes)
+        write_meshes(measurement, meshes)
     if report:
-        write_bytes(report, reporting.report(study).encode())
-    typer.echo(json.dumps(study.as_json(), indent=2) if as_json else reporting.as_text(study))
+        write_bytes(report, reporting.report(measurement).encode())
+    typer.echo(
+        json.dumps(measurement.as_json(), indent=2) if as_json else reporting.as_text(measurement)
+    )
 
 
 @commands.command()
@@ -69,16 +71,16 @@ def cohort(
     depth_mm: Depth = 3,
 ) -> None:
     """Measure many scans into one table, a row for each."""
-    from biatrial.analysis.measuring.enhancement import Thresholds
+    from biatrial.measurement.enhancement import Thresholds
     from biatrial.tables import as_csv
 
     thresholds = Thresholds.parse(iir=iir, sd=sd, inward_mm=inward_mm, depth_mm=depth_mm)
     if out.exists():
         raise ConflictError(f"{out}: it already exists. Choose a new file for the table.")
     if workspace or Path(folder, ".biatrial").is_dir():
-        from biatrial.loop.measuring import cohort_of
-        from biatrial.loop.service import Loop
-        from biatrial.loop.settings import Settings
+        from biatrial.annotation.loop import Loop
+        from biatrial.annotation.measuring import cohort_of
+        from biatrial.annotation.settings import Settings
 
         rows = list(
             cohort_of(Loop(folder, Settings(workspace=workspace, scheme=scheme)), thresholds)
@@ -94,16 +96,16 @@ def cohort(
 
 
 def _folder_rows(
-    folder: Path, scheme: Scheme | None, thresholds: "Thresholds"
+    folder: Path, scheme: Scheme | None, thresholds: Thresholds
 ) -> Iterator[dict[str, object]]:
-    from biatrial.analysis.measuring.cohort import cohort_row
-    from biatrial.analysis.measuring.measurement import Study
     from biatrial.datasets.folder import labels_in
     from biatrial.datasets.manifest import entries_of
+    from biatrial.measurement.cohort import cohort_row
+    from biatrial.measurement.measurement import Measurement
 
     labelled = labels_in(folder)
     for name, entry in entries_of(folder, labelled).items():
-        load = partial(Study.read, *labelled[name], scheme, thresholds)
+        load = partial(Measurement.read, *labelled[name], scheme, thresholds)
         yield cohort_row(name, entry.patient, entry.site, load)
 
 

@@ -42,11 +42,11 @@ def serve(
     ahead: Annotated[int, Option(help="How many scans to draft in the background.")] = 24,
 ) -> None:
     """Serve a folder of scans to the viewer, to 3D Slicer and to MONAI Label's client."""
-    from biatrial.loop.settings import Settings
-    from biatrial_app import server
+    from biatrial.annotation.settings import Settings
+    from biatrial.server import application
 
     settings = Settings.parse(**{name: context.params[name] for name in Settings.model_fields})
-    server.serve(studies, settings, host, port, tls)
+    application.serve(studies, settings, host, port, tls)
 
 
 @commands.command()
@@ -75,7 +75,7 @@ def models(
         scans = len(versions.learned_from(each.number))
         served = f"; served at {', '.join(places)}" if places else ""
         typer.echo(f"Model {each.number}: {made}, {parent}, learned from {scans} scans{served}")
-        for sentence in each.verdict.in_words() if each.verdict else ():
+        for sentence in each.verdict.summary() if each.verdict else ():
             typer.echo(f"  {sentence}")
 
 
@@ -101,7 +101,7 @@ def doctor(
     device: Device = "auto",
 ) -> None:
     """Check the install, the device and a folder of scans, and say what to do about each fault."""
-    from biatrial.loop.doctor import check_install, check_studies
+    from biatrial.cli.diagnostics import check_install, check_studies
 
     failed = False
     for finding in chain(
@@ -147,7 +147,7 @@ def list_users(studies: Studies, workspace: WorkspaceFolder = None) -> None:
         typer.echo(f"{user.name}\t{user.role}")
 
 
-def _open(studies: str, home: Path | None) -> "Workspace":
+def _open(studies: str, home: Path | None) -> Workspace:
     from biatrial.workspace.workspace import Workspace
 
     return Workspace(studies, home)

@@ -1,1 +1,1 @@
-"""Labelled folders and simulated scans."""
+"""Labelled folders, the table of scans, and the layouts of public data sets."""

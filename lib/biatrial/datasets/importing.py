@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from biatrial.datasets.layouts import WALL, Source, class_named
+from biatrial.datasets.layouts import WALL, CaseFiles, class_named
 from biatrial.datasets.manifest import MANIFEST, Entry, entries_of, write_manifest
-from biatrial.datasets.repeats import NEARLY_CERTAIN, Likeness
+from biatrial.datasets.repeats import NEARLY_CERTAIN, Signature
 from biatrial.errors import BiatrialError, ConflictError, LabelError, VolumeFileError
 from biatrial.volumes.files import (
     check_geometry,
@@ -41,49 +41,47 @@ class Added:
         return f"{self.name}: {self.grid}; {', '.join(self.structures) or 'no label'}{repeats}"
 
 
-def import_sources(
-    sources: Sequence[Source], out: Path, spacing: Spacing | None, dry_run: bool
+def import_cases(
+    cases: Sequence[CaseFiles], out: Path, spacing: Spacing | None, dry_run: bool
 ) -> Iterator[Added | BiatrialError]:
     """Add scans to a data set, which may hold others already. A bad one does not stop the rest.
 
     Args:
-        sources: the scans.
+        cases: the scans.
         out: the data set.
         spacing: the true one, in place of whatever the headers say.
         dry_run: read and check everything, and write nothing.
     """
     present = image_files(out / "images", missing_ok=True)
-    names = [*present, *(source.name for source in sources)]
+    names = [*present, *(case.name for case in cases)]
     for name in (name for name in names if names.count(name) > 1):
         raise ConflictError(f"{out}: two scans would be called {name}. Choose another --out.")
-    entries, seen = entries_of(out, present), dict(_likenesses(out, present))
+    entries, seen = entries_of(out, present), dict(_signatures(out, present))
 
-    for source in sources:
+    for case in cases:
         try:
-            scan, label = _read(source, spacing)
+            scan, label = _read(case, spacing)
         except BiatrialError as error:
             yield error
             continue
-        likeness = Likeness.of(scan, label)
-        entries[source.name] = replace(
-            source.entry, patient=source.entry.patient or source.name.casefold()
-        )
-        twins = [name for name, other in seen.items() if likeness.matches(other, NEARLY_CERTAIN)]
-        seen[source.name], entries = likeness, _as_one_patient(entries, [*twins, source.name])
+        signature = Signature.of(scan, label)
+        entries[case.name] = replace(case.entry, patient=case.entry.patient or case.name.casefold())
+        twins = [name for name, other in seen.items() if signature.matches(other, NEARLY_CERTAIN)]
+        seen[case.name], entries = signature, _as_one_patient(entries, [*twins, case.name])
         if not dry_run:
-            write_volume(scan, out / f"images/{source.name}.nii.gz")
+            write_volume(scan, out / f"images/{case.name}.nii.gz")
             if label:
-                write_volume(label, out / f"labels/{source.name}.nii.gz")
+                write_volume(label, out / f"labels/{case.name}.nii.gz")
             write_manifest(out / "images" / MANIFEST, entries)
         structures = [s.title for s in Structure if label and s not in label.missing]
-        yield Added(source.name, str(scan.grid), structures, twins[0] if twins else None)
+        yield Added(case.name, str(scan.grid), structures, twins[0] if twins else None)
 
 
-def _likenesses(dataset: Path, scans: Mapping[str, Path]) -> Iterator[tuple[str, Likeness]]:
+def _signatures(dataset: Path, scans: Mapping[str, Path]) -> Iterator[tuple[str, Signature]]:
     labels = image_files(dataset / "labels", missing_ok=True)
     for name, path in scans.items():
         label = read_label(labels[name], Scheme.FOUR_CLASS) if name in labels else None
-        yield name, Likeness.of(read_scan(path), label)
+        yield name, Signature.of(read_scan(path), label)
 
 
 def _as_one_patient(entries: dict[str, Entry], names: list[str]) -> dict[str, Entry]:
@@ -94,34 +92,34 @@ def _as_one_patient(entries: dict[str, Entry], names: list[str]) -> dict[str, En
     }
 
 
-def _read(source: Source, spacing: Spacing | None) -> tuple[Volume, LabelMap | None]:
+def _read(case: CaseFiles, spacing: Spacing | None) -> tuple[Volume, LabelMap | None]:
     def volume(path: Path) -> Volume:
         stored = read_unchecked(path, str(path))
         if stored.layers.shape[3] > 1:
             raise VolumeFileError(f"{path}: it holds several volumes. Save each by itself.")
         found = Volume(stored.layers[..., 0], stored.affine, str(path))
-        lost = source.spacings.get(found.grid.shape[2]) if (found.grid.spacing == 1).all() else None
+        lost = case.spacings.get(found.grid.shape[2]) if (found.grid.spacing == 1).all() else None
         if true := spacing or lost:
             found = replace(found, affine=found.affine * (*(true / found.grid.spacing), 1))
         check_geometry(found.grid, str(path))
         return found
 
-    scan = volume(source.scan)
-    if source.label and suffix_of(source.label.name) == ".seg.nrrd":  # it names its own segments
-        label = read_label(source.label)
-    elif source.label and not source.values:
-        label = from_values(volume(source.label), source.scheme)
-    elif source.label and source.values:
-        values = volume(source.label)
-        if unknown := values_in(values.voxels) - {0, *source.values}:
+    scan = volume(case.scan)
+    if case.label and suffix_of(case.label.name) == ".seg.nrrd":  # it names its own segments
+        label = read_label(case.label)
+    elif case.label and not case.values:
+        label = from_values(volume(case.label), case.scheme)
+    elif case.label and case.values:
+        values = volume(case.label)
+        if unknown := values_in(values.voxels) - {0, *case.values}:
             raise LabelError(f"{values.name}: {min(unknown):g} has no name. Give it a --value.")
         masks = [
             (name, values.with_voxels(np.rint(values.voxels) == v))
-            for v, name in source.values.items()
+            for v, name in case.values.items()
         ]
         label = _from_masks(masks, scan)
-    elif source.masks:
-        label = _from_masks([(name, volume(path)) for name, path in source.masks.items()], scan)
+    elif case.masks:
+        label = _from_masks([(name, volume(path)) for name, path in case.masks.items()], scan)
     else:
         return scan, None
     if has_thick_wall(label):

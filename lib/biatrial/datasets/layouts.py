@@ -9,11 +9,11 @@ from pathlib import Path
 
 from biatrial.datasets.manifest import Entry, Split, entries_of
 from biatrial.errors import BiatrialError, LabelError
+from biatrial.text import normalised_name
 from biatrial.volumes.files import image_files, stem_of
 from biatrial.volumes.grid import Spacing
 from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.structures import Structure
-from biatrial.words import plain_words
 
 #: The name of a class that is both walls.
 WALL = "wall"
@@ -27,7 +27,7 @@ _SYNONYMS = {
 
 
 @dataclass(frozen=True)
-class Source:
+class CaseFiles:
     """One scan in a layout. Its label is one file with a scheme or a map of values, or masks."""
 
     name: str
@@ -43,16 +43,16 @@ class Source:
 
 def class_named(name: str) -> str | None:
     """A structure's title, or `WALL`, for the names that data sets use."""
-    words = plain_words(name)
+    words = normalised_name(name)
     structure = Structure.named(_SYNONYMS.get(words, words))
     return structure.title if structure else WALL if _SYNONYMS.get(words, words) == WALL else None
 
 
-def recognise(folder: Path) -> tuple[str, list[Source]]:
+def recognise(folder: Path) -> tuple[str, list[CaseFiles]]:
     """The name of a folder's layout, and its scans."""
     for name, find in _LAYOUTS.items():
-        if sources := list(find(folder)):
-            return name, sources
+        if cases := list(find(folder)):
+            return name, cases
     raise BiatrialError(
         f"{folder}: it is in no known layout ({', '.join(_LAYOUTS)}). Unpack the download into "
         "it, or put your own files in images/ and labels/."
@@ -68,7 +68,7 @@ def _beside(path: Path, name: str) -> Path | None:
     return other if (other := path.with_name(name)).is_file() else None
 
 
-def _mbas(folder: Path) -> Iterator[Source]:
+def _mbas(folder: Path) -> Iterator[CaseFiles]:
     """The label's name is the same in both releases; the image's tells them apart."""
     for ending, scheme in (
         ("_image.nii.gz", Scheme.FOUR_CLASS),
@@ -76,10 +76,10 @@ def _mbas(folder: Path) -> Iterator[Source]:
     ):
         for scan in _files(folder, f"MBAS_*{ending}"):
             name = scan.name.removesuffix(ending)
-            yield Source(name, scan, _beside(scan, f"{name}_label.nii.gz"), scheme)
+            yield CaseFiles(name, scan, _beside(scan, f"{name}_label.nii.gz"), scheme)
 
 
-def _biatria(folder: Path) -> Iterator[Source]:
+def _biatria(folder: Path) -> Iterator[CaseFiles]:
     rows = {
         row["image_ID"].strip(): row
         for table in _files(folder, "patient_image_mapping.csv")
@@ -91,19 +91,21 @@ def _biatria(folder: Path) -> Iterator[Source]:
         label = scan.parents[1] / "labels" / scan.name.replace("_image_", "_label_")
         split = Split.TEST if row.get("Split", "").strip().casefold() == "test" else Split.ANY
         entry = Entry(row.get("patient_ID", "").strip().casefold(), site, split)
-        yield Source(name, scan, label if label.is_file() else None, Scheme.FOUR_CLASS, entry=entry)
+        yield CaseFiles(
+            name, scan, label if label.is_file() else None, Scheme.FOUR_CLASS, entry=entry
+        )
 
 
-def _left_atrium_2018(folder: Path) -> Iterator[Source]:
+def _left_atrium_2018(folder: Path) -> Iterator[CaseFiles]:
     for scan in _files(folder, "lgemri.nrrd"):
         files = {"LA cavity": _beside(scan, "laendo.nrrd"), "LA wall": _beside(scan, "lawall.nrrd")}
         masks = {name: path for name, path in files.items() if path}
         split = Split.TEST if scan.parents[1].name == "Testing Set" else Split.ANY
         entry = Entry(site="Utah", split=split)
-        yield Source(scan.parent.name, scan, masks=masks, entry=entry, spacings=_UTAH_SPACINGS)
+        yield CaseFiles(scan.parent.name, scan, masks=masks, entry=entry, spacings=_UTAH_SPACINGS)
 
 
-def _lascarqs(folder: Path) -> Iterator[Source]:
+def _lascarqs(folder: Path) -> Iterator[CaseFiles]:
     """Its second mask is scar, not wall, and is left out."""
     for scan in _files(folder, "enhanced.nii.gz"):
         task = next(
@@ -111,10 +113,10 @@ def _lascarqs(folder: Path) -> Iterator[Source]:
         )
         label = _beside(scan, "atriumSegImgMO.nii.gz")
         name = f"{task}_{scan.parent.name}"
-        yield Source(name, scan, label, Scheme.LEFT_ATRIUM, spacings=_UTAH_SPACINGS)
+        yield CaseFiles(name, scan, label, Scheme.LEFT_ATRIUM, spacings=_UTAH_SPACINGS)
 
 
-def _described(folder: Path) -> Iterator[Source]:
+def _described(folder: Path) -> Iterator[CaseFiles]:
     """The Decathlon maps values to names, and nnU-Net names to values."""
     for path in _files(folder, "dataset.json"):
         try:
@@ -131,10 +133,10 @@ def _described(folder: Path) -> Iterator[Source]:
             for stem, scan in image_files(part).items():
                 if not is_nnunet or stem.endswith("_0000"):
                     name = stem.removesuffix("_0000") if is_nnunet else stem
-                    yield Source(name, scan, labels.get(name), values=values)
+                    yield CaseFiles(name, scan, labels.get(name), values=values)
 
 
-def _own(folder: Path) -> Iterator[Source]:
+def _own(folder: Path) -> Iterator[CaseFiles]:
     """`labels/NAME.suffix`, or a mask for each structure as `labels/NAME/STRUCTURE.suffix`."""
     if not (folder / "images").is_dir():
         return
@@ -142,10 +144,10 @@ def _own(folder: Path) -> Iterator[Source]:
     scans = image_files(folder / "images")
     for name, entry in entries_of(folder, scans).items():
         masks = image_files(folder / "labels" / name, missing_ok=True)
-        yield Source(name, scans[name], labels.get(name), masks=masks, entry=entry)
+        yield CaseFiles(name, scans[name], labels.get(name), masks=masks, entry=entry)
 
 
-_LAYOUTS: dict[str, Callable[[Path], Iterator[Source]]] = {
+_LAYOUTS: dict[str, Callable[[Path], Iterator[CaseFiles]]] = {
     "images/ and labels/": _own,
     "MBAS": _mbas,
     "BiAtria-LGE 100": _biatria,

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Self
 from biatrial.errors import BiatrialError
 from biatrial.storage import write_bytes
 from biatrial.tables import as_csv
+from biatrial.text import normalised_name
 from biatrial.volumes.files import stem_of
-from biatrial.words import plain_words
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -52,7 +52,7 @@ class Entry:
     split: Split = Split.ANY
 
     @classmethod
-    def from_tags(cls, header: "Dataset") -> Self:
+    def from_tags(cls, header: Dataset) -> Self:
         """What a DICOM header says."""
         patient, site = (str(header.get(k) or "").strip() for k in ("PatientID", "InstitutionName"))
         return cls(patient.casefold(), site)
@@ -130,5 +130,5 @@ def _rows(text: str, name: str) -> list[tuple[int, dict[str, str]]]:
 
 
 def _column(cell: str) -> str:
-    words = plain_words(cell)
+    words = normalised_name(cell)
     return _COLUMN_WORDS.get(words, words)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from biatrial.analysis.metrics import best_shift
+from biatrial.evaluation.metrics import best_shift
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.morphology import Mask
 from biatrial.volumes.resample import resample
@@ -18,7 +18,7 @@ LIKELY, NEARLY_CERTAIN = 0.82, 0.87
 
 
 @dataclass(frozen=True, eq=False)
-class Likeness:
+class Signature:
     """What a scan is known again by."""
 
     digest: str | None
@@ -36,7 +36,7 @@ class Likeness:
             scan.with_voxels(scan.voxels.astype(np.float32)).digest() if scan else None, shape
         )
 
-    def matches(self, other: "Likeness", least_dice: float = LIKELY) -> bool:
+    def matches(self, other: Signature, least_dice: float = LIKELY) -> bool:
         """Whether the voxels are the same, or the LAs have nearly one shape once moved to fit."""
         if self.digest and self.digest == other.digest:
             return True

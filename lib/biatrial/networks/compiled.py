@@ -33,7 +33,7 @@ class Compiled:
     def __init__(self, network: UNet, shape: torch.Size, dtype: torch.dtype) -> None:
         self._network = network
         self._turn = threading.Lock()
-        image = ops.parameter(list(network.folded(torch.empty(shape)).shape), np.float32)
+        image = ops.parameter(list(network.pixel_unshuffled(torch.empty(shape)).shape), np.float32)
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if dtype == torch.bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
@@ -44,7 +44,7 @@ class Compiled:
 
     def __call__(self, image: Tensor) -> Tensor:
         """Probabilities of shape (class, k, j, i), for an image of shape (1, 1, k, j, i)."""
-        folded = self._network.folded(image).contiguous().numpy()
+        folded = self._network.pixel_unshuffled(image).contiguous().numpy()
         # NumPy asks for huge pages, which are much quicker to fill for the first time.
         result = np.empty(list(self._compiled.output().shape), np.float32)
         with self._turn:

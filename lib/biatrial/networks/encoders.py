@@ -5,7 +5,6 @@ import os
 from types import ModuleType
 from typing import Any, Literal
 
-import torch
 from torch import nn
 
 from biatrial.errors import BiatrialError
@@ -46,15 +45,6 @@ def _created(name: TimmName, pretrained: bool) -> Any:
 def _timm() -> ModuleType:
     """It takes seconds to import."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    try:
-        import torchvision  # noqa: F401
-    except RuntimeError:
-        # pip gives a CPU build of torch the CUDA build of torchvision, which then fails for want of
-        # two operators. timm imports it, but calls neither.
-        for operator in ("nms", "qnms"):
-            torch.library.define(
-                f"torchvision::{operator}", "(Tensor a, Tensor b, float c) -> Tensor"
-            )
     import timm
 
     logging.getLogger("timm").setLevel(logging.ERROR)  # it warns that the classifier goes unused

@@ -17,11 +17,11 @@ class Fusion(nn.Module):
         self.weight = nn.Parameter(torch.full((members, classes), _FIRST_GAIN / members))
         self.bias = nn.Parameter(torch.zeros(classes))
 
-    def forward(self, opinions: Iterable[Tensor]) -> Tensor:
+    def forward(self, predictions: Iterable[Tensor]) -> Tensor:
         """Logits, from each member's probabilities in turn, all of shape (..., class, k, j, i)."""
         logits = self.bias[:, None, None, None]
-        for weight, opinion in zip(self.weight, opinions, strict=True):
-            logits = logits + weight[:, None, None, None] * opinion
+        for weight, prediction in zip(self.weight, predictions, strict=True):
+            logits = logits + weight[:, None, None, None] * prediction
         return logits
 
 
@@ -36,5 +36,7 @@ class Fused(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         """Logits of shape (batch, classes, k, j, i)."""
         with torch.no_grad():
-            opinions = [m.to(image.device).eval()(image).float().softmax(1) for m in self._members]
-        return self.fusion(opinions)
+            predictions = [
+                m.to(image.device).eval()(image).float().softmax(1) for m in self._members
+            ]
+        return self.fusion(predictions)

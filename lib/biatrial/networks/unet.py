@@ -163,12 +163,12 @@ class UNet(nn.Module):
         """
         features = self._features(image).movedim(1, 4).flatten(0, 3)[blocks]
         logits = functional.linear(features, self.head.weight.flatten(1), self.head.bias).T
-        values = self.folded(beside[None, None])[0].flatten(1)[:, blocks]
+        values = self.pixel_unshuffled(beside[None, None])[0].flatten(1)[:, blocks]
         return logits.reshape(self.classes, -1), values.flatten()
 
     def responses(self, image: Tensor) -> Tensor:
         """The spread of each filter's output in the stem, before it is normalised."""
-        features, spreads = self.folded(image), []
+        features, spreads = self.pixel_unshuffled(image), []
         for layer in self.stem.modules():
             if isinstance(layer, InstanceNorm):
                 spreads.append(features[..., ::3, ::3].std((0, 2, 3, 4)) + 1e-6)
@@ -177,7 +177,7 @@ class UNet(nn.Module):
         return torch.cat(spreads)
 
     def _features(self, image: Tensor) -> Tensor:
-        features = self.stem(self.folded(image))
+        features = self.stem(self.pixel_unshuffled(image))
         skips = []
         for down in self.down:
             skips.append(features)
@@ -186,7 +186,7 @@ class UNet(nn.Module):
             features = merge(skip + cut_to(up(features), skip))
         return features
 
-    def folded(self, image: Tensor) -> Tensor:
+    def pixel_unshuffled(self, image: Tensor) -> Tensor:
         """An image with each block of pixels as channels."""
         fold = self.spec.fold
         image = functional.pad(

@@ -4,14 +4,11 @@ import copy
 import logging
 import re
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import nn
 
 from biatrial.errors import BiatrialError
-
-Result = TypeVar("Result")
 
 CPU = torch.device("cpu")
 
@@ -50,7 +47,9 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, dtype if reduced else None, enabled=reduced)
 
 
-def borrowing(device: torch.device, work: Callable[[torch.device], Result]) -> Result:
+def with_cpu_fallback[Result](
+    device: torch.device, work: Callable[[torch.device], Result]
+) -> Result:
     """Do some work on a device, and give its memory back. If that runs out, the CPU does it."""
     try:
         try:

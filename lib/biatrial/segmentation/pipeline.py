@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from biatrial.anatomy import postprocessing
 from biatrial.errors import NoAtriaError, VolumeFileError
-from biatrial.segmentation import anatomy
-from biatrial.segmentation.devices import CPU, borrowing, placed
+from biatrial.segmentation.devices import CPU, placed, with_cpu_fallback
 from biatrial.segmentation.intensity import standardised, windowed
 from biatrial.segmentation.model import Architecture, Model
 from biatrial.segmentation.runtime import Runner
@@ -48,7 +48,7 @@ class Draft:
     label: LabelMap
     region: Grid
     #: Each member's probabilities on every other row and column of the region: (class, k, j, i).
-    opinions: list[Tensor]
+    predictions: list[Tensor]
 
 
 class Segmenter:
@@ -68,9 +68,9 @@ class Segmenter:
         Raises:
             NoAtriaError: if the scan does not show the atria.
         """
-        if location := borrowing(self.device, partial(self._located, scan)):
+        if location := with_cpu_fallback(self.device, partial(self._located, scan)):
             return location
-        draft = borrowing(self.device, partial(self._drafted, scan, None))
+        draft = with_cpu_fallback(self.device, partial(self._drafted, scan, None))
         return Location(draft.label, draft.region)
 
     def draft(self, scan: Scan) -> Draft:
@@ -79,8 +79,8 @@ class Segmenter:
         Raises:
             NoAtriaError: if the scan does not show the atria.
         """
-        location = borrowing(self.device, partial(self._located, scan))
-        return borrowing(self.device, partial(self._drafted, scan, location))
+        location = with_cpu_fallback(self.device, partial(self._located, scan))
+        return with_cpu_fallback(self.device, partial(self._drafted, scan, location))
 
     def segment(self, scan: Scan) -> LabelMap:
         """The label of `draft`."""
@@ -107,14 +107,14 @@ class Segmenter:
         region = (
             location.region if location else scan.grid.axial(self.model.architecture.spacing_mm)
         )
-        fused, opinions = self._fused(network_input(scan, region, device))
+        fused, predictions = self._fused(network_input(scan, region, device))
         raw = LabelMap(as_voxels(most_likely(fused)), region.affine, scan.name)
-        label = anatomy.tidied(raw, location.atria if location else raw)
+        label = postprocessing.tidied(raw, location.atria if location else raw)
         # Where the localiser saw nothing, it takes all the members to overrule it.
         overruling = self.model.localiser and not location
-        if not _has_atria(label) or (overruling and _agreement(opinions) < _LEAST_AGREEMENT):
+        if not _has_atria(label) or (overruling and _agreement(predictions) < _LEAST_AGREEMENT):
             raise _no_atria(scan)
-        return Draft(on_scan_grid(label, fused, scan.grid), region, opinions)
+        return Draft(on_scan_grid(label, fused, scan.grid), region, predictions)
 
     def _located(self, scan: Scan, device: torch.device) -> Location | None:
         """None if the members should look at the whole scan: there is no localiser, or it finds
@@ -129,7 +129,7 @@ class Segmenter:
         grid = scan.grid.axial(architecture.localiser_spacing_mm)
         found = self.probabilities(self.model.localiser, network_input(scan, grid, device))
         values = np.array([0, *CAVITIES], np.uint8)[as_voxels(found.max(0).indices)]
-        atria = anatomy.largest_pair(LabelMap(values, grid.affine, scan.name))
+        atria = postprocessing.largest_pair(LabelMap(values, grid.affine, scan.name))
         if _has_atria(atria):
             return Location(atria, region_around(atria, scan.grid, architecture))
         if exceeds_region(scan.grid, architecture):
@@ -141,16 +141,18 @@ class Segmenter:
         """The members' probabilities together, and a sample of each one's."""
         samples = []
 
-        def opinions() -> Iterator[Tensor]:
+        def predictions() -> Iterator[Tensor]:
             for network in self.model.members.values():
-                opinion = self.probabilities(network, image)
-                samples.append(opinion[..., ::2, ::2].to(CPU, copy=True))
-                yield opinion
+                prediction = self.probabilities(network, image)
+                samples.append(prediction[..., ::2, ::2].to(CPU, copy=True))
+                yield prediction
 
         if self.model.fusion:
-            return placed(self.model.fusion, image.device)(opinions()).softmax(0), samples
+            return placed(self.model.fusion, image.device)(predictions()).softmax(0), samples
         votes = [network.spec.votes for network in self.model.members.values()]
-        mean = reduce(Tensor.add_, map(Tensor.mul_, opinions(), votes)).div_(sum(votes))
+        mean = reduce(Tensor.add_, map(Tensor.mul_, predictions(), votes, strict=True)).div_(
+            sum(votes)
+        )
         mean[0] *= _BACKGROUND_ODDS
         return mean, samples
 
@@ -195,9 +197,9 @@ def _has_atria(label: LabelMap) -> bool:
     return label.volume_ml(*CAVITIES) >= _LEAST_ATRIA_ML
 
 
-def _agreement(opinions: list[Tensor]) -> float:
+def _agreement(predictions: list[Tensor]) -> float:
     """The share of the members' LA cavities that is in all of them."""
-    cavities = torch.stack([opinion[CAVITIES[1]] > 0.5 for opinion in opinions])
+    cavities = torch.stack([prediction[CAVITIES[1]] > 0.5 for prediction in predictions])
     return float(cavities.all(0).sum() * len(cavities) / cavities.sum().clamp(min=1))
 
 

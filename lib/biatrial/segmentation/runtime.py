@@ -36,7 +36,7 @@ class Runner:
             return _kept_compiled(self, image.shape)(image)
         return in_pytorch(self.network, image)
 
-    def compiled(self, shape: torch.Size) -> "Compiled":
+    def compiled(self, shape: torch.Size) -> Compiled:
         """A TASSNet network, compiled afresh."""
         from biatrial.networks.compiled import Compiled
 

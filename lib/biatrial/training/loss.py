@@ -2,13 +2,13 @@
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor, nn
 
-from biatrial.datasets.chance import Chance
 from biatrial.networks.unet import UNet
 from biatrial.segmentation.devices import mixed_precision
+from biatrial.simulation.rng import Rng
 from biatrial.training.schedule import Loss
+from biatrial.volumes.morphology import signed_distance
 
 # Neighbouring voxels teach the same thing, so the loss reads every third one. So do neighbouring
 # slices, of which TASSNet's 2D network sees every other.
@@ -18,27 +18,27 @@ _FARTHEST_PIXELS = 50
 
 
 def patch_loss(
-    network: nn.Module, image: Tensor, allowed: Tensor, weights: Loss, chance: Chance
+    network: nn.Module, image: Tensor, allowed: Tensor, weights: Loss, rng: Rng
 ) -> Tensor:
     """A network's loss on one patch: an image and its targets' bit sets, both (k, j, i)."""
-    sample = slice(chance.pick(range(_STRIDE)), None, _STRIDE)
+    sample = slice(rng.pick(range(_STRIDE)), None, _STRIDE)
     if isinstance(network, UNet) and not weights.log_hausdorff:
         if network.spec.dimensions == 2:
-            slices = slice(chance.pick(range(2)), None, 2)
+            slices = slice(rng.pick(range(2)), None, 2)
             image, allowed = image[slices], allowed[slices]
         with mixed_precision(image.device):
             logits, sets = network.sampled(image[None, None], allowed, sample)
-        return allowed_set_loss(logits, sets, weights)
+        return marginal_loss(logits, sets, weights)
 
     with mixed_precision(image.device):
         logits = network(image[None, None])[0].flatten(1)[:, sample]
     distances = None
     if weights.log_hausdorff:
         distances = _from_outlines(allowed, len(logits)).flatten(1)[:, sample]
-    return allowed_set_loss(logits, allowed.flatten()[sample], weights, distances)
+    return marginal_loss(logits, allowed.flatten()[sample], weights, distances)
 
 
-def allowed_set_loss(
+def marginal_loss(
     logits: Tensor, sets: Tensor, weights: Loss, distances: Tensor | None = None
 ) -> Tensor:
     """The loss of some voxels. A voxel is right if its class is any of those allowed there.
@@ -74,10 +74,10 @@ def allowed_set_loss(
 
 def _from_outlines(allowed: Tensor, classes: int) -> Tensor:
     """Pixels from each class's outline, within the slice: shape (classes - 1, k, j, i)."""
-    distances = np.full((classes - 1, *allowed.shape), _FARTHEST_PIXELS, np.float32)
-    for k, plane in enumerate(allowed.cpu().numpy()):
-        for value in range(1, classes):
-            if (mask := plane == 1 << value).any():
-                sides = map(ndimage.distance_transform_edt, (mask, ~mask))
-                distances[value - 1, k] = np.minimum(sum(sides), _FARTHEST_PIXELS)
+    planes, pixel = allowed.cpu().numpy(), np.ones(2)
+    signed = [
+        [signed_distance(plane == 1 << value, pixel, _FARTHEST_PIXELS) for plane in planes]
+        for value in range(1, classes)
+    ]
+    distances = np.abs(signed)
     return torch.from_numpy(distances).to(allowed.device)

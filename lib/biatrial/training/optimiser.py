@@ -18,15 +18,17 @@ class Optimiser:
 
     def __init__(self, module: nn.Module, schedule: Schedule) -> None:
         self._module, self._schedule = module, schedule
-        self._set_up(CPU)
+        self._device = CPU
+        self._set_up()
 
     def move_to(self, device: torch.device) -> None:
         """Take the module and the momenta to a device, and drop any gradients."""
-        state = self.state()
         self._module.zero_grad()
-        self._module.to(device)
-        self._set_up(device)
-        self.restore(state)
+        if device != self._device:
+            state, self._device = self.state(), device
+            self._module.to(device)
+            self._set_up()
+            self.restore(state)
 
     def backward(self, loss: Tensor) -> None:
         """Add a loss's gradients to those of the next step."""
@@ -63,8 +65,8 @@ class Optimiser:
         for part, stored in zip(self._parts, whole, strict=True):
             part.load_state_dict(stored)
 
-    def _set_up(self, device: torch.device) -> None:
-        module, schedule = self._module, self._schedule
+    def _set_up(self) -> None:
+        module, schedule, device = self._module, self._schedule, self._device
         self._scaler = torch.GradScaler(device.type, enabled=working_dtype(device) == torch.float16)
         # The first and last layers have too few inputs or outputs to orthogonalise.
         named, is_muon = dict(module.named_parameters()), schedule.optimiser == "muon"

@@ -11,7 +11,7 @@ class Budget:
     seconds: float = float("inf")
     steps: float = float("inf")
 
-    def __mul__(self, share: float) -> "Budget":
+    def __mul__(self, share: float) -> Budget:
         return Budget(self.seconds * share, self.steps * share)
 
 

@@ -8,7 +8,7 @@ from biatrial.errors import BiatrialError
 from biatrial.networks.fusion import Fused
 from biatrial.segmentation.model import Model
 from biatrial.training.cases import Case
-from biatrial.training.material import Lesson
+from biatrial.training.preprocessing import Sample
 from biatrial.training.recipe import Recipe
 from biatrial.training.trainer import Stage
 
@@ -21,9 +21,9 @@ def shuffled(patients: Iterable[str], seed: int) -> list[str]:
     return np.random.default_rng(seed).permutation(sorted(set(patients))).tolist()
 
 
-def held_out(lessons: Sequence[Lesson], recipe: Recipe, splits: int, seed: int) -> list[set[str]]:
+def held_out(samples: Sequence[Sample], recipe: Recipe, splits: int, seed: int) -> list[set[str]]:
     """The patients that the fusion is fitted on, and then those that validate each split."""
-    patients = shuffled((lesson.patient for lesson in lessons if not lesson.taught), seed)
+    patients = shuffled((sample.patient for sample in samples if not sample.taught), seed)
     size = max(round(recipe.validation_share * len(patients)), 1) if recipe.validation_share else 0
     fusing = set(patients[: size or 1]) if recipe.fusion else set()
     rest = patients[len(fusing) :]
@@ -36,19 +36,19 @@ def held_out(lessons: Sequence[Lesson], recipe: Recipe, splits: int, seed: int) 
     return [fusing, *(set(np.roll(rest, -n * size)[:size].tolist()) for n in range(splits))]
 
 
-def stages_of(model: Model, recipe: Recipe, lessons: Sequence[Lesson], seed: int) -> list[Stage]:
+def stages_of(model: Model, recipe: Recipe, samples: Sequence[Sample], seed: int) -> list[Stage]:
     """The localiser, each split's members and the fusion, less those with nothing to learn from."""
     specs = model.architecture.members
     splits = sorted({spec.split for spec in specs.values()})
-    fusing, *validating = held_out(lessons, recipe, len(splits), seed)
+    fusing, *validating = held_out(samples, recipe, len(splits), seed)
 
     def regions(patients: set[str]) -> list[Case]:
-        return [each.region for each in lessons if each.region and each.patient in patients]
+        return [each.region for each in samples if each.region and each.patient in patients]
 
     def wholes(patients: set[str]) -> list[Case]:
-        return [each.whole for each in lessons if each.whole and each.patient in patients]
+        return [each.whole for each in samples if each.whole and each.patient in patients]
 
-    learning, stages = {lesson.patient for lesson in lessons} - fusing, []
+    learning, stages = {sample.patient for sample in samples} - fusing, []
     if model.localiser and recipe.localiser:
         cases = wholes(learning - validating[0]), wholes(validating[0])
         stages.append(Stage("localiser", {"localiser": model.localiser}, recipe.localiser, *cases))

@@ -12,11 +12,11 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from biatrial.datasets.chance import Chance
 from biatrial.errors import BiatrialError
-from biatrial.segmentation.devices import CPU, borrowing
+from biatrial.segmentation.devices import CPU, with_cpu_fallback
+from biatrial.simulation.rng import Rng
 from biatrial.storage import atomic
-from biatrial.training import peers
+from biatrial.training import distributed
 from biatrial.training.cases import Case
 from biatrial.training.loss import patch_loss
 from biatrial.training.optimiser import Optimiser
@@ -41,7 +41,7 @@ class Stage:
 
 
 @dataclass
-class Spent:
+class TrainerState:
     """How far a stage has come."""
 
     steps: int = 0
@@ -72,118 +72,120 @@ class Trainer:
         self._seed = seed
 
     def run(
-        self, budget: Budget, checkpoint: Path | None, report: Callable[[Spent], None]
-    ) -> Spent:
+        self, budget: Budget, checkpoint: Path | None, report: Callable[[TrainerState], None]
+    ) -> TrainerState:
         """Train, going on from `checkpoint` if an interrupted run left one."""
-        spent = self._restore(checkpoint) if checkpoint and checkpoint.exists() else Spent()
-        borrowing(self._device, partial(self._train, spent, budget, checkpoint, report))
+        state = self._restore(checkpoint) if checkpoint and checkpoint.exists() else TrainerState()
+        with_cpu_fallback(self._device, partial(self._train, state, budget, checkpoint, report))
         self._module.load_state_dict(self._best, strict=False)
         kept = self._schedule.parents_part(len(self._stage.cases))
         for name, weight in self._module.named_parameters() if self._parent else ():
             weight.data.lerp_(self._parent[name], kept)
         self._module.eval()
-        return spent
+        return state
 
     def _train(
         self,
-        spent: Spent,
+        state: TrainerState,
         budget: Budget,
         checkpoint: Path | None,
-        report: Callable[[Spent], None],
+        report: Callable[[TrainerState], None],
         device: torch.device,
     ) -> None:
         """Spend the rest of the budget on a device, and leave the networks on the CPU."""
-        if device != self._device and peers.count() > 1:
+        if device != self._device and distributed.world_size() > 1:
             raise BiatrialError(f"{self._device} is out of memory. Free it, and run this again.")
         self._device = device
         self._optimiser.move_to(device)
-        began, due = time.monotonic() - spent.seconds, spent.seconds + _CHECKPOINT_SECONDS
-        while (part := spent.part_of(budget)) < 1:
-            loss = self._step(spent.steps, self._schedule.rate_at(spent.steps, part))
-            loss, spent.seconds = (
-                peers.mean(loss) * peers.count(),
-                peers.mean(time.monotonic() - began),
-            )
+        began, due = time.monotonic() - state.seconds, state.seconds + _CHECKPOINT_SECONDS
+        while (part := state.part_of(budget)) < 1:
+            loss = self._step(state.steps, self._schedule.rate_at(state.steps, part))
+            loss, state.seconds = distributed.means(loss, time.monotonic() - began)
             if not math.isfinite(loss):
                 raise BiatrialError("Training diverged. Lower the recipe's learning_rate.")
-            spent.steps += 1
-            spent.loss += (loss - spent.loss) / min(spent.steps, 100)
-            if spent.steps % self._schedule.steps_per_epoch == 0 or spent.part_of(budget) == 1:
-                self._validate(spent)
+            state.steps += 1
+            state.loss += (loss - state.loss) / min(state.steps, 100)
+            if state.steps % self._schedule.steps_per_epoch == 0 or state.part_of(budget) == 1:
+                self._validate(state)
             if (
                 checkpoint
-                and not peers.rank()
-                and (spent.seconds > due or spent.part_of(budget) == 1)
+                and not distributed.rank()
+                and (state.seconds > due or state.part_of(budget) == 1)
             ):
-                took = self._save(checkpoint, spent)
-                due = spent.seconds + max(_CHECKPOINT_SECONDS, took * _CHECKPOINT_PAUSE_FACTOR)
-            report(spent)
+                took = self._save(checkpoint, state)
+                due = state.seconds + max(_CHECKPOINT_SECONDS, took * _CHECKPOINT_PAUSE_FACTOR)
+            report(state)
         self._module.cpu()
 
     def _step(self, number: int, learning_rate: float) -> float:
         """A batch is taken one patch at a time, which also bounds the memory."""
-        batch, total = max(self._schedule.batch, peers.count()), 0.0
+        batch, total = max(self._schedule.batch, distributed.world_size()), 0.0
         self._module.train()
-        for place in range(peers.rank(), batch, peers.count()):
-            chance = Chance(self._seed, number, place, device=self._device)
-            case = chance.pick(self._stage.cases)
-            for loss in self._losses(case, self._schedule.augmentation, chance):
+        for place in range(distributed.rank(), batch, distributed.world_size()):
+            rng = Rng(self._seed, number, place, device=self._device)
+            case = rng.pick(self._stage.cases)
+            for loss in self._losses(case, self._schedule.augmentation, rng):
                 self._optimiser.backward(loss / batch)
-                total += loss.item() / batch / len(self._module)
-        peers.add_up([w.grad for w in self._module.parameters() if w.grad is not None])
+                total += loss.item() * distributed.world_size() / batch / len(self._module)
+        distributed.all_reduce_sum(
+            [w.grad for w in self._module.parameters() if w.grad is not None]
+        )
         self._optimiser.step(learning_rate)
         return total
 
-    def _losses(self, case: Case, most: Augmentation, chance: Chance) -> Iterator[Tensor]:
-        shape = fitted(chance.pick(self._schedule.patches), case)
-        image, allowed = draw_patch(case, shape, most, chance)
-        torch.manual_seed(chance.seed)  # for dropout
+    def _losses(self, case: Case, most: Augmentation, rng: Rng) -> Iterator[Tensor]:
+        shape = fitted(rng.pick(self._schedule.patches), case)
+        image, allowed = draw_patch(case, shape, most, rng)
+        torch.manual_seed(rng.seed)  # for dropout
         for network in self._stage.networks.values():
-            yield patch_loss(network, image, allowed, self._schedule.loss, chance)
+            yield patch_loss(network, image, allowed, self._schedule.loss, rng)
 
     @torch.no_grad()
-    def _validate(self, spent: Spent) -> None:
+    def _validate(self, state: TrainerState) -> None:
         """Score the same few patches, of patients that are not learned from."""
         if not (cases := self._stage.validation):
             return
         self._module.eval()
         losses = [
-            loss
+            each
             for number in range(
-                min(_VALIDATION_PATCHES, self._schedule.steps_per_epoch, spent.steps)
+                min(_VALIDATION_PATCHES, self._schedule.steps_per_epoch, state.steps)
             )
-            for loss in self._losses(
-                cases[number % len(cases)], UNCHANGED, Chance(number, device=self._device)
+            for each in self._losses(
+                cases[number % len(cases)], UNCHANGED, Rng(number, device=self._device)
             )
         ]
-        spent.validation_loss = peers.mean(torch.stack(losses).mean().item())
+        (loss,) = distributed.means(torch.stack(losses).mean().item())
+        state.validation_loss = loss
         if patience := self._schedule.patience:
-            spent.epochs_since_best += 1
-            if spent.validation_loss < spent.best_loss:
-                spent.best_loss, spent.epochs_since_best = spent.validation_loss, 0
+            state.epochs_since_best += 1
+            if loss < state.best_loss:
+                state.best_loss, state.epochs_since_best = loss, 0
                 self._best = self._copy()
-            spent.stopped_early = spent.epochs_since_best >= patience
+            state.stopped_early = state.epochs_since_best >= patience
 
     def _copy(self) -> dict[str, Tensor]:
         return {
             name: tensor.to(CPU, copy=True) for name, tensor in self._module.state_dict().items()
         }
 
-    def _save(self, checkpoint: Path, spent: Spent) -> float:
+    def _save(self, checkpoint: Path, state: TrainerState) -> float:
         """Returns the seconds that it took."""
         began = time.monotonic()
         best = {f"best/{name}": tensor for name, tensor in self._best.items()}
-        state = self._module.state_dict() | best | self._optimiser.state()
-        tensors = {name: tensor.contiguous() for name, tensor in state.items()}
+        tensors = self._module.state_dict() | best | self._optimiser.state()
+        tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
         with atomic(checkpoint) as staged:
-            safetensors.torch.save_file(tensors, staged, {"spent": json.dumps(asdict(spent))})
+            safetensors.torch.save_file(tensors, staged, {"state": json.dumps(asdict(state))})
         return time.monotonic() - began
 
-    def _restore(self, checkpoint: Path) -> Spent:
-        state = safetensors.torch.load_file(checkpoint)
+    def _restore(self, checkpoint: Path) -> TrainerState:
+        tensors = safetensors.torch.load_file(checkpoint)
         names = list(self._module.state_dict())
-        self._module.load_state_dict({name: state.pop(name) for name in names})
-        self._best = {name: state.pop(f"best/{name}") for name in names if f"best/{name}" in state}
-        self._optimiser.restore(state)
+        self._module.load_state_dict({name: tensors.pop(name) for name in names})
+        self._best = {
+            name: tensors.pop(f"best/{name}") for name in names if f"best/{name}" in tensors
+        }
+        self._optimiser.restore(tensors)
         with safetensors.safe_open(checkpoint, "pt") as stored:
-            return Spent(**json.loads(stored.metadata()["spent"]))
+            return TrainerState(**json.loads(stored.metadata()["state"]))

@@ -79,7 +79,7 @@ class Grid:
         """Fractional voxel indices of world positions, shape (..., 3)."""
         return np.asarray(affines.apply_affine(self.inverse, points))
 
-    def cropped(self, box: Box) -> "Grid":
+    def cropped(self, box: Box) -> Grid:
         """The part of this grid that the slices select."""
         start, stop, _ = np.transpose([s.indices(n) for s, n in zip(box, self.shape, strict=True)])
         return Grid(as_shape(stop - start), self.affine @ affines.from_matvec(np.eye(3), start))
@@ -92,18 +92,18 @@ class Grid:
         stop = np.ceil(indices.max(0) + margin + 0.5).clip(0, self.shape)
         return tuple(slice(int(a), int(b)) for a, b in zip(start, stop, strict=True))
 
-    def offset_in(self, other: "Grid") -> NDArray[np.int64] | None:
+    def offset_in(self, other: Grid) -> NDArray[np.int64] | None:
         """The index of this grid's first voxel in `other`, if both are parts of one lattice."""
         moved = other.to_indices(self.corners) - self.to_indices(self.corners)
         offset = np.round(moved[0])
         return offset.astype(np.int64) if abs(moved - offset).max() < _TOLERANCE_VOXELS else None
 
-    def matches(self, other: "Grid") -> bool:
+    def matches(self, other: Grid) -> bool:
         """Whether both grids have the same voxels in the same order."""
         offset = self.offset_in(other)
         return self.shape == other.shape and offset is not None and not offset.any()
 
-    def axial(self, spacing: Spacing) -> "Grid":
+    def axial(self, spacing: Spacing) -> Grid:
         """The LPS grid of about this spacing that covers the same space.
 
         It keeps this grid's own axes and spacing where they are close enough.

@@ -127,7 +127,7 @@ def paint(voxels: NDArray[np.uint8], masks: Mapping[Structure, Mask]) -> int:
         if structure in masks:
             shared |= masks[structure] & (voxels > 0)
             np.copyto(voxels, np.uint8(structure), where=masks[structure])
-    return np.count_nonzero(shared)
+    return int(np.count_nonzero(shared))
 
 
 def values_in(voxels: NDArray[np.generic]) -> set[float]:

@@ -38,6 +38,20 @@ def distance_to(mask: Mask, grid: Grid) -> NDArray[np.float64]:
     return np.asarray(ndimage.distance_transform_edt(~mask, grid.spacing))
 
 
+def signed_distance(mask: Mask, spacing: NDArray[np.float64], far: float) -> NDArray[np.float32]:
+    """The distance to the edge of a 2D or 3D mask, negative inside it, and at most `far`.
+
+    The edge lies halfway between a voxel of the mask and its nearest neighbour outside.
+    """
+    distance = np.full(mask.shape, far, np.float32)
+    if mask.any():
+        box = bounding_box(np.atleast_3d(mask), np.resize(far / spacing + 1, 3))[: mask.ndim]
+        part, half = mask[box], spacing.min() / 2
+        outside, inside = (ndimage.distance_transform_edt(side, spacing) for side in (~part, part))
+        distance[box] = np.where(part, half - inside, outside - half).clip(-far, far)
+    return distance
+
+
 def with_wall(cavities: LabelMap, wall: Mask) -> LabelMap:
     """Add a wall to a label of the cavities, giving each voxel to the nearer cavity."""
     voxels = cavities.voxels.copy(order="K")

@@ -3,7 +3,7 @@
 Tensors are indexed (channel, k, j, i): the transpose of a volume's voxels, which costs no copy.
 """
 
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from torch.nn import functional
 from biatrial.volumes.grid import Affine, Grid, as_shape
 from biatrial.volumes.volume import Scan, Volume
 
-AnyVolume = TypeVar("AnyVolume", bound=Volume)
 Interpolation = Literal["bilinear", "nearest"]
 
 _SLAB_VOXELS = 2**21  # bounds the memory that sampling positions take
@@ -31,7 +30,7 @@ def as_voxels(values: Tensor) -> NDArray[Any]:
     return values.cpu().numpy().T
 
 
-def resample(volume: AnyVolume, grid: Grid) -> AnyVolume:
+def resample[V: Volume](volume: V, grid: Grid) -> V:
     """The volume on another grid, and zero where it does not reach.
 
     Scans are interpolated, and averaged where the grid is coarser. Labels take the nearest voxel.
@@ -61,8 +60,8 @@ def resample_tensor(values: Tensor, source: Grid, target: Grid, mode: Interpolat
         start = offset.clip(0, source.shape)
         stop = (offset + target.shape).clip(start, source.shape)
         if (stop > start).all():
-            into = map(slice, (start - offset)[::-1], (stop - offset)[::-1])
-            result[:, *into] = values[:, *map(slice, start[::-1], stop[::-1])]
+            into = map(slice, (start - offset)[::-1], (stop - offset)[::-1], strict=True)
+            result[:, *into] = values[:, *map(slice, start[::-1], stop[::-1], strict=True)]
         return result
 
     onto_source = source.inverse @ target.affine

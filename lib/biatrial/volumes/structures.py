@@ -2,7 +2,7 @@
 
 from enum import Enum, IntEnum
 
-from biatrial.words import plain_words
+from biatrial.text import normalised_name
 
 
 class Structure(IntEnum):
@@ -14,9 +14,9 @@ class Structure(IntEnum):
     LA_CAVITY = 4
 
     @classmethod
-    def named(cls, name: str) -> "Structure | None":
+    def named(cls, name: str) -> Structure | None:
         """The structure with this title, in any letter case and with any separator."""
-        return cls.__members__.get(plain_words(name).upper().replace(" ", "_"))
+        return cls.__members__.get(normalised_name(name).upper().replace(" ", "_"))
 
     @property
     def title(self) -> str:

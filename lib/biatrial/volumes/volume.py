@@ -120,5 +120,5 @@ class LabelMap(Volume):
         if turned.grid.shape == grid.shape:
             return replace(turned, affine=grid.affine)
         voxels = np.zeros(grid.shape, np.uint8, order="F")
-        voxels[tuple(map(slice, start, start + turned.grid.shape))] = turned.voxels
+        voxels[tuple(map(slice, start, start + turned.grid.shape, strict=True))] = turned.voxels
         return replace(self, voxels=voxels, affine=grid.affine)

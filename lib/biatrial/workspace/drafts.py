@@ -23,7 +23,7 @@ class DraftRecord:
     doubt: float = 0
     #: Counted from the feet.
     doubtful_slice: int = 0
-    #: `appearance_of` the scan, as float32 bytes.
+    #: `embedding_of` the scan, as float32 bytes.
     appearance: bytes = b""
     #: Why the draft should not be trusted, in sentences.
     warning: str | None = None

@@ -54,7 +54,7 @@ class Revision(Review):
     archived: bool = False
 
     @property
-    def in_doubt(self) -> bool:
+    def needs_confirmation(self) -> bool:
         """Whether it is flagged and nobody has confirmed it."""
         return self.flag is not None and not self.confirmed
 

@@ -16,7 +16,7 @@ from biatrial.storage import file_digest, stamp_of
 from biatrial.volumes.files import read_scan, stem_of, suffix_of
 from biatrial.volumes.volume import Scan
 from biatrial.workspace.database import Database
-from biatrial.workspace.sources import Found, Source
+from biatrial.workspace.sources import Found, ScanSource
 
 DEFAULT_SITE = "default"
 WITHDRAWN = "consent withdrawn"
@@ -57,7 +57,7 @@ class ScanRecord:
 class Scans:
     """The scans of a source, each with a lasting ID."""
 
-    def __init__(self, database: Database, source: Source, home: Path) -> None:
+    def __init__(self, database: Database, source: ScanSource, home: Path) -> None:
         self._database = database
         self._source = source
         self._home = home

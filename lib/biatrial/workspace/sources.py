@@ -30,7 +30,7 @@ class Found:
     tags: Entry
 
 
-class Source(Protocol):
+class ScanSource(Protocol):
     """A folder or an archive. A scan's `path` names it within the source."""
 
     #: The folder with `scans.csv` and `labels/`.

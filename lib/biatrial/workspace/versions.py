@@ -40,7 +40,7 @@ class SiteResult(BaseModel):
     before: dict[str, float] = {}
     after: dict[str, float] = {}
 
-    def in_words(self) -> str:
+    def summary(self) -> str:
         """The result, for a person."""
         if self.held_out_patients:
             before, after = fmean(self.before.values()), fmean(self.after.values())
@@ -72,9 +72,9 @@ class Verdict(BaseModel):
 
     sites: dict[str, SiteResult]
 
-    def in_words(self) -> list[str]:
+    def summary(self) -> list[str]:
         """A few sentences for each site."""
-        return [f"At site {site}, {result.in_words()}" for site, result in self.sites.items()]
+        return [f"At site {site}, {result.summary()}" for site, result in self.sites.items()]
 
 
 @dataclass(frozen=True)

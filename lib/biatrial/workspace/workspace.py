@@ -10,13 +10,13 @@ import filelock
 
 from biatrial.errors import BiatrialError, ConflictError, NotFoundError
 from biatrial.segmentation.model import STARTER
+from biatrial.workspace.autosaves import Autosaves
 from biatrial.workspace.database import Database
 from biatrial.workspace.drafts import Drafts
-from biatrial.workspace.finals import Finals
+from biatrial.workspace.mirror import Mirror
 from biatrial.workspace.revisions import Revisions
 from biatrial.workspace.scans import WITHDRAWN, Scans
 from biatrial.workspace.sources import Folder
-from biatrial.workspace.unfinished import Unfinished
 from biatrial.workspace.users import Users
 from biatrial.workspace.versions import Versions
 
@@ -59,9 +59,9 @@ class Workspace:
         self.editing = threading.RLock()
         self.scans = Scans(self._database, source, self.home)
         self.revisions = Revisions(self._database, self.scans)
-        self.finals = Finals(self._database, self.studies, self.scans, self.revisions)
+        self.mirror = Mirror(self._database, self.studies, self.scans, self.revisions)
         self.drafts = Drafts(self._database, self.scans)
-        self.unfinished = Unfinished(self.scans)
+        self.autosaves = Autosaves(self.scans)
         self.versions = Versions(self._database, self.home)
         self.users = Users(self._database)
         if not self.versions.all():
@@ -112,7 +112,7 @@ class Workspace:
                     self.scans.set_aside(scan.id, WITHDRAWN)
                     for table in ("revisions", "drafts"):
                         self._database.run(f"DELETE FROM {table} WHERE scan = ?", scan.id)
-                self.finals.remove(scan.id)
+                self.mirror.remove(scan.id)
                 if self.archive:
                     self.archive.forget(scan.path)
                 shutil.rmtree(self.scans.folder(scan.id), ignore_errors=True)
@@ -120,7 +120,7 @@ class Workspace:
         return Purged([scan.path for scan in scans], numbers)
 
 
-def _archive_at(studies: str, home: Path | None) -> "Archive | None":
+def _archive_at(studies: str, home: Path | None) -> Archive | None:
     if not studies.startswith(("http://", "https://")):
         return None
     if home is None:

@@ -12,7 +12,7 @@ function bindings(session) {
   const { viewport } = session;
   const resize = steps => update({ radius: RADII_MM[RADII_MM.indexOf(state.radius) + steps] ?? state.radius });
   const fade = by => update({ opacity: Math.min(Math.max(state.opacity + by, 0.05), 1) });
-  const toDoubt = () => state.scan.doubtful_slice !== null && viewport.goTo(state.scan.doubtful_slice);
+  const toUncertain = () => state.scan.uncertain_slice !== null && viewport.goTo(state.scan.uncertain_slice);
   // What is shown, what it does, the keys, and the action, which is told which of them it was.
   return [
     ['1 – 4', 'Structure', ['1', '2', '3', '4'], n => update({ structure: n + 1 })],
@@ -22,7 +22,7 @@ function bindings(session) {
     ['Alt', 'Erase while held', []],
     ['[ ]', 'Brush size', ['[', ']'], n => resize(n ? 1 : -1)],
     ['↑ ↓', 'Slice (or scroll)', ['arrowup', 'arrowdown'], n => viewport.step(n ? -1 : 1)],
-    ['D', 'Most doubtful slice', ['d'], toDoubt],
+    ['D', 'Most uncertain slice', ['d'], toUncertain],
     ['+ −', 'Zoom (or pinch)', ['-', '+', '='], n => viewport.zoom(n ? 1.2 : 1 / 1.2)],
     ['P C', 'Pan, contrast', ['p', 'c'], n => update({ tool: n ? 'Contrast' : 'Pan' })],
     ['R', 'Reset the view', ['r'], () => viewport.reset()],

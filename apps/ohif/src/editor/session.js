@@ -7,19 +7,19 @@ import { otherPlanes } from './planes.js';
 import { attachPointer } from './pointer.js';
 import { canEdit, state, update } from './state.js';
 import { changesBy, isCavity } from './tools.js';
-import { Unfinished } from './unfinished.js';
+import { Autosave } from './autosave.js';
 
 export class Session {
-  #unfinished = null;
+  #autosave = null;
   #following = null; // the walls, on their way after a stroke
 
   constructor(viewport) {
     this.viewport = viewport;
     this.planes = otherPlanes(viewport);
     for (const input of ['pointerdown', 'pointermove', 'wheel', 'keydown']) {
-      addEventListener(input, () => this.#unfinished?.noteInput(), true);
+      addEventListener(input, () => this.#autosave?.noteInput(), true);
     }
-    addEventListener('beforeunload', event => this.#unfinished?.isPending && event.preventDefault());
+    addEventListener('beforeunload', event => this.#autosave?.isPending && event.preventDefault());
   }
 
   /** Show the first scan, which the page asked for while OHIF was loading. */
@@ -109,19 +109,19 @@ export class Session {
 
   #edited() {
     update({ label: state.label, status: 'Keeping your edits…' });
-    this.#unfinished.keep(state.label.toRuns());
+    this.#autosave.keep(state.label.toRuns());
   }
 
   async #submit() {
     const { scan, label } = state;
     const runs = label.toRuns();
-    await this.#unfinished.pause();
-    const query = { scan: scan.id, minutes: this.#unfinished.minutes, seen: scan.revisions.length };
+    await this.#autosave.pause();
+    const query = { scan: scan.id, minutes: this.#autosave.minutes, seen: scan.revisions.length };
     const reply = await call('PUT', '/api/label', query, runs).catch(error => {
-      this.#unfinished.keep(runs);
+      this.#autosave.keep(runs);
       throw new Error(`Not submitted. ${error.message} Your edits are still here.`);
     });
-    this.#unfinished.clear();
+    this.#autosave.clear();
     scan.revisions = reply.revisions;
     update({ scan, notes: reply.notes, status: `Saved as revision ${reply.revision}.` });
   }
@@ -138,10 +138,10 @@ export class Session {
     await this.viewport.show(scan, this.planes.redraw);
     history.replaceState(history.state, '', editorUrl(scan.id));
     document.title = `${scan.id} - biatrial`;
-    this.#unfinished = new Unfinished(scan, status => state.scan === scan && !state.busy && update({ status }));
+    this.#autosave = new Autosave(scan, status => state.scan === scan && !state.busy && update({ status }));
     const label = new Label(scan.shape, fromBase64(scan.label));
     if (scan.began_as) label.beganAs(new Label(scan.shape, fromBase64(scan.began_as)));
-    const { found } = this.#unfinished;
+    const { found } = this.#autosave;
     if (found) {
       label.assign(new Label(scan.shape, fromBase64(found.label)));
       label.commit();

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from biatrial.datasets.chance import Chance
-from biatrial.datasets.drawing import draw_chambers
 from biatrial.datasets.folder import Example, examples_in
-from biatrial.datasets.hearts import Heart
 from biatrial.segmentation.model import Lineage
+from biatrial.simulation.drawing import draw_chambers
+from biatrial.simulation.hearts import Heart
+from biatrial.simulation.rng import Rng
 from biatrial.training.cases import Case
-from biatrial.training.material import Lesson
+from biatrial.training.preprocessing import Sample
 from biatrial.training.progress import Progress
-from biatrial.training.runs import Run
-from biatrial.training.starter.material import Simulator
+from biatrial.training.run import Run
+from biatrial.training.starter.simulator import Simulator
 from biatrial.training.starter.teacher import label_right_atria
 from biatrial.training.targets import BACKGROUND, bits, targets_of
 from biatrial.volumes.files import image_files, read_scan
@@ -41,7 +41,7 @@ def build_starter(data: Path, run: Run) -> Lineage:
     )
     scans = [e.read() for e in (*examples_in(data / "bright-blood", Scheme.LEFT_ATRIUM), carma)]
     chambers = [read_scan(path) for path in image_files(data / "heart-shapes").values()]
-    drawn = [draw_chambers(Chance(run.seed, number)) for number in range(_DRAWN_HEARTS)]
+    drawn = [draw_chambers(Rng(run.seed, number)) for number in range(_DRAWN_HEARTS)]
     shapes = [Heart.from_chambers(source) for source in (*chambers, *drawn)]
     digests = [scan.digest() for scan, _ in scans]
     model = run.starting_model()
@@ -52,7 +52,7 @@ def build_starter(data: Path, run: Run) -> Lineage:
             Heart.from_scan(scan, label) for (scan, _), label in zip(scans, labels, strict=False)
         ]
 
-        def simulated(kind: str, make: Callable[[Path, Chance], Case], count: int) -> list[Case]:
+        def simulated(kind: str, make: Callable[[Path, Rng], Case], count: int) -> list[Case]:
             cases = []
             for number in range(count):
                 run.report(Progress(f"simulating {kind} {number + 1} of {count}"))
@@ -60,7 +60,7 @@ def build_starter(data: Path, run: Run) -> Lineage:
                 cases.append(
                     Case(folder)
                     if folder.exists()
-                    else make(folder, Chance(run.seed, *kind.encode(), number))
+                    else make(folder, Rng(run.seed, *kind.encode(), number))
                 )
             return cases
 
@@ -76,8 +76,8 @@ def build_starter(data: Path, run: Run) -> Lineage:
         regions += [_real_case(work / "carma", scans[-1][0], carma_label, wall)] * (
             len(regions) // _REGIONS_PER_REAL_ONE
         )
-        lessons = [*(Lesson(region=c) for c in regions), *(Lesson(whole=c) for c in chests)]
-        return run.fit(model, lessons, work, digests)
+        samples = [*(Sample(region=c) for c in regions), *(Sample(whole=c) for c in chests)]
+        return run.fit(model, samples, work, digests)
 
 
 def _real_case(folder: Path, scan: Scan, pools: LabelMap, left_wall: LabelMap) -> Case:

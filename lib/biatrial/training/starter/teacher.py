@@ -12,17 +12,18 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from biatrial.datasets.chance import Chance, blurred
-from biatrial.datasets.hearts import Heart
-from biatrial.datasets.posing import ATRIA_CENTRE, pose
+from biatrial.anatomy.postprocessing import best_piece
 from biatrial.networks.unet import UNet, UNetSpec
-from biatrial.segmentation.anatomy import best_piece
 from biatrial.segmentation.pipeline import network_input
+from biatrial.simulation.hearts import Heart
+from biatrial.simulation.posing import ATRIA_CENTRE, pose
+from biatrial.simulation.rng import Rng
 from biatrial.training.cases import Case
-from biatrial.training.runs import Run
+from biatrial.training.run import Run
 from biatrial.training.schedule import Schedule
 from biatrial.training.targets import BACKGROUND, Targets, bits, by_atrium, targets_of
 from biatrial.training.trainer import Stage
+from biatrial.volumes.filters import blurred
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.morphology import distance_to, grown
 from biatrial.volumes.resample import positions, resample
@@ -43,7 +44,7 @@ def label_right_atria(
 ) -> list[LabelMap]:
     """Each scan's label with an RA cavity added. It takes some steps on top of the run's budget."""
     rendered = [
-        _rendered(shapes[n % len(shapes)], work / f"shape-{n}", Chance(run.seed, n))
+        _rendered(shapes[n % len(shapes)], work / f"shape-{n}", Rng(run.seed, n))
         for n in range(int(run.budget.steps) // _STEPS_PER_POSE + 1)
     ]
     real = [_partly_labelled(*pair, work / f"scan-{n}") for n, pair in enumerate(scans)]
@@ -55,14 +56,14 @@ def label_right_atria(
     return [_with_right_atrium(network, *pair) for pair in scans]
 
 
-def _rendered(heart: Heart, folder: Path, chance: Chance) -> Case:
+def _rendered(heart: Heart, folder: Path, rng: Rng) -> Case:
     grid = Grid.centred(_SHAPE, _SPACING, ATRIA_CENTRE)
-    body = pose(heart, grid, chance, chance.between(0.85, 1.1))
+    body = pose(heart, grid, rng, rng.between(0.85, 1.1))
     right, left = (pool < 0 for pool in body.pools)
-    dimmed = 1 - torch.sigmoid((body.pools[1] - body.pools[0]) / 3) * chance.between(0, 0.3)
+    dimmed = 1 - torch.sigmoid((body.pools[1] - body.pools[0]) / 3) * rng.between(0, 0.3)
     tissue = (1 - body.signal).clamp(0, 0.6) * (body.signal > 0.2)
-    signal = body.signal * dimmed + tissue * (0.1 + 0.2 * chance.field(tissue.shape, (8, 8, 8)))
-    image = blurred(signal, chance.between(0.6, 1.5)) + chance.grain(signal.shape, 1) * 0.04
+    signal = body.signal * dimmed + tissue * (0.1 + 0.2 * rng.field(tissue.shape, (8, 8, 8)))
+    image = blurred(signal, rng.between(0.6, 1.5)) + rng.grain(signal.shape, 1) * 0.04
     cavities = (right & ~left) * Structure.RA_CAVITY + left * Structure.LA_CAVITY
     targets = by_atrium(targets_of(LabelMap(cavities.byte().numpy().T, grid.affine)))
     return Case.write(folder, Scan(image.abs().numpy().T, grid.affine), targets, grid)

@@ -184,7 +184,7 @@ def header_of(file: str | os.PathLike[str]) -> Dataset | None:
     """A file's attributes less its pixels; None if it is not DICOM."""
     try:
         return pydicom.dcmread(os.fspath(file), stop_before_pixels=True)
-    except (InvalidDicomError, IsADirectoryError):
+    except InvalidDicomError, IsADirectoryError:
         return None
 
 

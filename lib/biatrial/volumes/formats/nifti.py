@@ -2,10 +2,11 @@
 
 import math
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import nibabel
 import numpy as np
+from isal import igzip
 from nibabel import orientations
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
@@ -13,7 +14,6 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from biatrial.errors import VolumeFileError
-from biatrial.volumes.formats.inflating import open_gzip
 from biatrial.volumes.formats.stored import UNORIENTED, Stored, check_room, check_size, reading
 from biatrial.volumes.grid import FLIP_RAS_LPS, Affine
 from biatrial.volumes.volume import Volume
@@ -31,7 +31,7 @@ def read(path: Path, name: str) -> Stored:
             raise ImageFileError("it holds no volume")
         check_size(image.shape, name)
         check_room(path, image.shape)
-        values = _values(image, path).reshape(*image.shape[:3], -1, order="F")
+        values = _values(image.dataobj, path).reshape(*image.shape[:3], -1, order="F")
         affine, caution = _geometry(image.header, name)
         affine[:3] *= _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1)
         note = image.header["descrip"].item().decode("latin-1")
@@ -57,12 +57,16 @@ def write(volume: Volume, path: Path, like: Path | None, note: str) -> None:
     image.to_filename(path)
 
 
-def _values(image: nibabel.Nifti1Image, path: Path) -> NDArray[Any]:
-    """Shape (i, j, slices). Unpacked whole, a file would pass through two more buffers its size."""
-    shape = (*image.shape[:2], math.prod(image.shape[2:]))
+def _values(proxy: Any, path: Path) -> NDArray[Any]:
+    """Shape (i, j, slices). Unpacked whole, a file would pass through two more buffers its size.
+
+    Inflating with zlib would take a quarter of a draft's time. ISA-L halves that.
+    """
+    shape = (*proxy.shape[:2], math.prod(proxy.shape[2:]))
     step = max(_SLAB_VOXELS // (shape[0] * shape[1]), 1)
-    with (open_gzip if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
-        stored = cast(ArrayProxy, type(image).from_stream(stream).dataobj).reshape(shape)
+    with (igzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+        layout = (shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
+        stored = ArrayProxy(stream, layout, mmap=False)
         values = np.empty(shape, stored[:1, :1, :1].dtype, order="F")
         for first in range(0, shape[2], step):
             values[:, :, first : first + step] = stored[:, :, first : first + step]

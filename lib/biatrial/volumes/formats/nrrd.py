@@ -10,10 +10,10 @@ from typing import IO, Any
 
 import nrrd
 import numpy as np
+from isal import igzip
 from nibabel import affines, orientations
 from numpy.typing import NDArray
 
-from biatrial.volumes.formats.inflating import open_gzip
 from biatrial.volumes.formats.stored import (
     UNORIENTED,
     MalformedError,
@@ -33,8 +33,8 @@ _SPACES = {
     "left-posterior-superior": "LPS",
 }
 _UNPACKERS: dict[str, Any] = {
-    "gzip": open_gzip,
-    "gz": open_gzip,
+    "gzip": igzip.open,
+    "gz": igzip.open,
     "bzip2": bz2.open,
     "bz2": bz2.open,
 }

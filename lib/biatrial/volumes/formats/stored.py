@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from isal import isal_zlib
 from numpy.typing import NDArray
 
 from biatrial.errors import VolumeFileError
-from biatrial.volumes.formats.inflating import InflateError
 from biatrial.volumes.grid import Affine
 
 #: A 640 x 640 x 640 volume fits; an atrial scan is about a fifteenth of that.
@@ -23,9 +23,9 @@ UNORIENTED = (
 )
 
 _BEST_COMPRESSION = 1100  # deflate cannot exceed 1032 to 1
-_UNREADABLE = (
+_UNREADABLE: tuple[Any, ...] = (
     OSError, EOFError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError,
-    RuntimeError, StopIteration, zlib.error, InflateError,
+    RuntimeError, StopIteration, zlib.error, isal_zlib.error,
 )  # fmt: skip
 
 

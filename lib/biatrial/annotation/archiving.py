@@ -1,0 +1,45 @@
+"""Sending corrections back to a DICOMweb archive. What is not sent is kept, and tried again."""
+
+import logging
+
+from biatrial.annotation.submissions import OUTSIDE_AUTHOR
+from biatrial.errors import BiatrialError
+from biatrial.volumes.formats import dicom_seg
+from biatrial.volumes.labels import read_own_label
+from biatrial.workspace.archive import Archive
+from biatrial.workspace.revisions import Revision
+from biatrial.workspace.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+
+class SegUploader:
+    """Stores each revision as a DICOM-SEG of its own, oldest first."""
+
+    def __init__(self, workspace: Workspace, archive: Archive) -> None:
+        self._workspace = workspace
+        self._archive = archive
+        self._complaints: set[str] = set()
+
+    def send_one(self) -> bool:
+        """Whether a revision was sent."""
+        for revision in self._workspace.revisions.all():
+            if not revision.archived and revision.author != OUTSIDE_AUTHOR:
+                try:
+                    self._send(revision)
+                except BiatrialError as error:
+                    if str(error) not in self._complaints:
+                        logger.warning("A label is kept, and will be sent later. %s", error)
+                    self._complaints.add(str(error))
+                else:
+                    self._complaints.clear()
+                    return True
+        return False
+
+    def _send(self, revision: Revision) -> None:
+        scans, revisions = self._workspace.scans, self._workspace.revisions
+        label = read_own_label(revisions.file(revision))
+        identity = f"{revision.created} {revision.checksum}"
+        series = scans.file(scans.get(revision.scan))
+        self._archive.store(dicom_seg.encode(label, series, identity, corrected=True))
+        revisions.mark_archived(revision)

@@ -1,0 +1,23 @@
+"""A team's corrections, for other programs."""
+
+from collections.abc import Iterator
+
+from biatrial.annotation.loop import Loop
+from biatrial.datasets.manifest import Entry, Split
+from biatrial.volumes.labels import read_own_label
+from biatrial.volumes.volume import LabelMap, Scan
+
+
+def corrected_scans(loop: Loop) -> Iterator[tuple[str, Entry, Scan, LabelMap]]:
+    """Each scan with its newest label, but for those that are set aside or flagged."""
+    scans, revisions, statuses = loop.workspace.scans, loop.workspace.revisions, loop.worklist()
+    locked = {status.scan.patient for status in statuses if status.scan.split == Split.TEST}
+    for listed in statuses:
+        if listed.labelled and listed.scan.set_aside is None:
+            loop.check(listed)
+            status = loop.status(listed.scan.id)
+            if status.revision and status.labelled and not status.revision.needs_confirmation:
+                scan = status.scan
+                split = Split.TEST if scan.patient in locked else Split(scan.split)
+                label = read_own_label(revisions.file(status.revision))
+                yield scan.id, Entry(scan.patient, scan.site, split), scans.read(scan), label

@@ -1,0 +1,1 @@
+"""Metrics, plausibility checks and results tables."""

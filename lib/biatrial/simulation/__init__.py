@@ -1,0 +1,1 @@
+"""From hearts to simulated LGE scans and phantoms."""

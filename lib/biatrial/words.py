@@ -1,8 +1,0 @@
-"""Names as people type them."""
-
-import re
-
-
-def plain_words(text: str) -> str:
-    """The words in lower case with one space between them, whatever separated them."""
-    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
