@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from biatrial.volumes.grid import bounding_box
-from biatrial.volumes.morphology import Mask, grown
+from biatrial.volumes.morphology import best_piece, grown
 from biatrial.volumes.resample import resample
 from biatrial.volumes.structures import CAVITIES, Atrium
 from biatrial.volumes.volume import LabelMap
@@ -49,18 +49,6 @@ def tidied(label: LabelMap, located: LabelMap) -> LabelMap:
     for cavity_value in CAVITIES:
         _fill_holes(tidy, cavity_value)
     return label.with_voxels(result)
-
-
-def best_piece(mask: Mask, evidence: Mask) -> Mask:
-    """The connected piece that holds the most evidence; failing any, the largest."""
-    result = np.zeros_like(mask)
-    box = bounding_box(mask)
-    pieces, count = ndimage.label(mask[box].T)
-    if count:
-        overlap = np.bincount(pieces[evidence[box].T], minlength=count + 1)[1:]
-        score = overlap if overlap.any() else np.bincount(pieces.ravel())[1:]
-        result[box] = score.argmax() + 1 == pieces.T
-    return result
 
 
 def _fill_holes(voxels: NDArray[np.uint8], value: int) -> None:

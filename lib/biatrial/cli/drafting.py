@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from biatrial.cli.options import Device, LabelScheme, ModelFolder, RayAddress
+from biatrial.errors import ConflictError
 from biatrial.storage import require_vacant
 
 commands = typer.Typer()
@@ -46,6 +47,30 @@ def segment(
         else:
             typer.echo("\n".join(map(str, result)))
     raise typer.Exit(2 if failed else 0)
+
+
+@commands.command()
+def parts(
+    label: Annotated[Path, Argument(help="A label, a person's or a draft.")],
+    out: Annotated[Path, Option(help="The new file for the parts, on the label's grid.")],
+    scheme: LabelScheme = None,
+) -> None:
+    """Divide the cavities into bodies, appendages and veins, and print their openings as JSON.
+
+    1 LA body, 2 left appendage, 3 right superior vein, 4 right inferior, 5 left superior or a
+    common trunk, 6 left inferior, 7 RA body, 8 right appendage, 9 SVC, 10 IVC.
+    """
+    from biatrial.anatomy.openings import describe
+    from biatrial.anatomy.parts import parts_of
+    from biatrial.volumes.files import write_volume
+    from biatrial.volumes.labels import read_label
+
+    if out.exists() and out.samefile(label):
+        raise ConflictError(f"{out}: it is the label itself. Choose another file for the parts.")
+    whole = read_label(label, scheme)
+    anatomy = describe(whole)
+    write_volume(parts_of(whole, anatomy), out)
+    typer.echo(anatomy.model_dump_json(indent=2))
 
 
 @commands.command()

@@ -24,6 +24,18 @@ def grown(mask: Mask, grid: Grid, mm: float) -> Mask:
     return result
 
 
+def best_piece(mask: Mask, evidence: Mask) -> Mask:
+    """The connected piece that holds the most evidence; failing any, the largest."""
+    result = np.zeros_like(mask)
+    box = bounding_box(mask)
+    pieces, count = ndimage.label(mask[box].T)
+    if count:
+        overlap = np.bincount(pieces[evidence[box].T], minlength=count + 1)[1:]
+        score = overlap if overlap.any() else np.bincount(pieces.ravel())[1:]
+        result[box] = score.argmax() + 1 == pieces.T
+    return result
+
+
 def is_thick(mask: Mask, grid: Grid) -> bool:
     """Whether the mask is a body, like a cavity, rather than a shell, like a wall."""
     part = mask[bounding_box(mask, 1)]

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from biatrial.anatomy.postprocessing import best_piece
 from biatrial.networks.unet import UNet, UNetSpec
 from biatrial.segmentation.pipeline import network_input
 from biatrial.simulation.hearts import Heart
@@ -25,7 +24,7 @@ from biatrial.training.targets import BACKGROUND, Targets, bits, by_atrium, targ
 from biatrial.training.trainer import Stage
 from biatrial.volumes.filters import blurred
 from biatrial.volumes.grid import Grid
-from biatrial.volumes.morphology import distance_to, grown
+from biatrial.volumes.morphology import best_piece, distance_to, grown
 from biatrial.volumes.resample import positions, resample
 from biatrial.volumes.structures import Atrium, Structure
 from biatrial.volumes.volume import LabelMap, Scan
