@@ -20,6 +20,10 @@ class GridMismatchError(LabelError):
     """A label does not lie on its scan's grid."""
 
 
+class TableError(BiatrialError):
+    """A table cannot be read, or could be read in two ways."""
+
+
 class NoAtriaError(BiatrialError):
     """A scan does not show the atria."""
 

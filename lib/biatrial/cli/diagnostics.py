@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from biatrial.datasets.manifest import MANIFEST, read_manifest, scan_key
+from biatrial.datasets.manifest import MANIFEST, find_manifest, read_manifest, scan_key
 from biatrial.errors import BiatrialError
 from biatrial.segmentation.batch import load_segmenter
 from biatrial.segmentation.devices import choose_device, working_dtype
@@ -80,7 +80,7 @@ def check_studies(studies: Path, home: Path | None) -> Iterator[Finding]:
         yield Finding(f"{studies}: it holds no scans. Add NIfTI, NRRD or DICOM.", is_fault=True)
 
     try:
-        rows = read_manifest(studies / MANIFEST)
+        rows = read_manifest(find_manifest(studies)).rows
     except BiatrialError as error:
         yield Finding(str(error), is_fault=True)
     else:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from biatrial.datasets.manifest import MANIFEST, Entry, read_manifest, scan_key
+from biatrial.datasets.manifest import MANIFEST, Entry, find_manifest, read_manifest, scan_key
 from biatrial.errors import ArchiveError, BiatrialError, ConflictError, NotFoundError
 from biatrial.storage import file_digest, stamp_of
 from biatrial.volumes.files import read_scan, stem_of, suffix_of
@@ -63,7 +63,12 @@ class Scans:
         self._home = home
         self._refreshing = threading.Lock()
         self._fresh_until = 0.0
-        self._manifest = lru_cache(1)(lambda stamp: read_manifest(source.root / MANIFEST))
+        self._manifest = lru_cache(1)(
+            lambda stamp: {
+                key: row.entry
+                for key, row in read_manifest(find_manifest(source.root)).rows.items()
+            }
+        )
         self._read = lru_cache(3)(self._read_file)
 
     def refresh(self) -> None:
@@ -232,7 +237,7 @@ class Scans:
         """The manifest comes first, then the DICOM tags, then the scan's name and subfolder."""
         folder = record.path.rpartition("/")[0]
         given = (
-            entry.patient or tags.patient or record.id.casefold(),
+            (entry.patient or tags.patient or record.id).casefold(),
             entry.site or tags.site or folder.split("/")[0] or DEFAULT_SITE,
             entry.split,
         )
