@@ -1,5 +1,6 @@
 """TASSNet's network: a U-Net with a ResNeXt encoder and instance normalisation."""
 
+import math
 from typing import Annotated, Literal, Self
 
 import torch
@@ -13,6 +14,7 @@ Step = Literal[1, 2]
 Width = Annotated[int, Field(ge=1, le=1024)]
 
 EPSILON = 1e-5
+_ONEDNN_THRESHOLD = 20480  # `use_mkldnn` in ATen's Convolution.cpp
 
 
 class UNetSpec(Member):
@@ -68,6 +70,27 @@ class FlatConv(nn.Conv3d):
         return result.movedim(1, 3).unsqueeze(0).movedim(4, 1)
 
 
+class DeepConv(nn.Conv3d):
+    """A 3 x 3 x 3 convolution.
+
+    For a small input in float32, PyTorch passes over oneDNN for a kernel of its own that learns
+    up to eight times slower. There, three convolutions within slices are added up instead.
+    """
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Of one scan."""
+        is_small = math.prod(features.shape[:4]) <= _ONEDNN_THRESHOLD and self.groups == 1
+        if not (self.training and is_small and features.is_cpu) or torch.is_autocast_enabled("cpu"):
+            return super().forward(features)
+        slices = functional.pad(features.movedim(1, 4)[0], (0, 0, 0, 0, 0, 0, 1, 1)).movedim(3, 1)
+        count, (across, *within) = features.shape[2], self.stride
+        below, own, above = (
+            functional.conv2d(slices[k : k + count : across], kernel, None, within, 1)
+            for k, kernel in enumerate(self.weight.unbind(2))
+        )
+        return (below + own + above).movedim(1, 3).unsqueeze(0).movedim(4, 1)
+
+
 class ConvUnit(nn.Sequential):
     """Convolution, normalisation and ReLU."""
 
@@ -79,7 +102,7 @@ class ConvUnit(nn.Sequential):
         stride: tuple[int, int, int] = (1, 1, 1),
         groups: int = 1,
     ) -> None:
-        kind, depth = (FlatConv, 1) if dimensions == 2 else (nn.Conv3d, 3)
+        kind, depth = (FlatConv, 1) if dimensions == 2 else (DeepConv, 3)
         super().__init__(
             kind(
                 inputs,

@@ -4,6 +4,8 @@ Muon orthogonalises each layer's step. In a budget of minutes it fits better and
 than AdamW alone, for a few milliseconds a step.
 """
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +13,43 @@ from biatrial.segmentation.devices import CPU, working_dtype
 from biatrial.training.schedule import Schedule
 
 _MUON_MOMENTUM = 0.9
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+_NEWTON_SCHULZ_STEPS = 4
+
+
+class Muon(torch.optim.Optimizer):
+    """`torch.optim.Muon` with "match_rms_adamw", in a type that the device has.
+
+    PyTorch's always computes in bfloat16. A processor that lacks it then spends half of each
+    training step here.
+    """
+
+    def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """Move each matrix along its orthogonalised Nesterov momentum."""
+        (group,) = self.param_groups
+        for matrix in (each for each in group["params"] if each.grad is not None):
+            momentum = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+            momentum.lerp_(matrix.grad, 1 - _MUON_MOMENTUM)
+            update = _orthogonalised(matrix.grad.lerp(momentum, _MUON_MOMENTUM))
+            matrix.mul_(1 - group["lr"] * group["weight_decay"])
+            matrix.add_(update, alpha=-group["lr"] * 0.2 * max(matrix.shape) ** 0.5)
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    if working_dtype(matrix.device) == torch.bfloat16:
+        matrix = matrix.bfloat16()
+    a, b, c = _NEWTON_SCHULZ
+    for _ in range(_NEWTON_SCHULZ_STEPS):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
+    return matrix
 
 
 class Optimiser:
@@ -78,14 +117,7 @@ class Optimiser:
             torch.optim.AdamW(rest, betas=schedule.betas, weight_decay=decay, fused=True)
         ]
         if self._matrices:
-            muon = torch.optim.Muon(
-                self._matrices.values(),
-                weight_decay=schedule.weight_decay,
-                momentum=_MUON_MOMENTUM,
-                ns_steps=4,
-                adjust_lr_fn="match_rms_adamw",
-            )
-            self._parts.append(muon)
+            self._parts.append(Muon(self._matrices.values(), schedule.weight_decay))
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:
