@@ -1,11 +1,14 @@
 """The branches of a cavity: whatever stands out from its body like a vein or an appendage.
 
-The core is all that a ball can reach within the cavity. Each branch is followed from its tip
-towards the core, and its ostium is where its cross-section flares, as in the 2013 left-atrium
-challenge (Tobon-Gomez et al., doi:10.1109/TMI.2015.2398818).
+The core is all that a ball can reach within the cavity. The rest is cut into sections by its height
+above the core, and an ostium is the first section that has stopped tapering like a funnel. The
+2013 left-atrium challenge set ostia by that taper too (doi:10.1109/TMI.2015.2398818). How far a
+vein is drawn beyond its ostium does not move it.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,19 +20,24 @@ from biatrial.volumes.grid import Grid
 from biatrial.volumes.morphology import Mask, best_piece, distance_to
 
 _BALL_PER_DEPTH = 0.8  # a flat atrium takes a smaller ball
-_SHORTEST_MM = 3
 _LOWEST_MM = 1.5
-_NARROW_MM = 16
-_FLARE = 1.2
+_BODY_MM = 10
+_SHORTEST_MM = 2.5
+_TAPER = 1.0  # the most that a tube's diameter falls in a millimetre
+_TAPER_SPAN_MM = 5
+# Two veins that part sooner than this are two, and share no trunk.
+_TRUNK_MM = 12
+_VEIN_MM = 6
 
 
 @dataclass(frozen=True)
 class Calibre:
-    """How wide an atrium's branches can be."""
+    """How wide an atrium's branches are. Widths are the longest diameters of sections."""
 
     #: The radius of a ball that fits none of them.
     ball_mm: float
-    #: The longest diameter of an ostium.
+    #: Up to this width a section is no part of the body, whatever its shape.
+    narrow_mm: float
     widest_mm: float
 
 
@@ -40,118 +48,109 @@ class Branch:
     ostium: Plane
     end: Plane
     length_mm: float
-    #: The centres of its voxels.
-    points: Points
-
-
-def branches_of(cavity: Mask, grid: Grid, calibre: Calibre) -> tuple[Points, list[Branch]]:
-    """The voxels of the core, and the branches, of a cavity in one piece on a grid of cubes."""
-    step = float(grid.spacing[0])
-    depth = distance_to(~cavity, grid)
-    ball = min(calibre.ball_mm, _BALL_PER_DEPTH * depth.max())
-    centres = best_piece(depth >= ball, cavity)
-    beyond_core = distance_to(centres, grid) - ball
-    rim = cavity & (beyond_core > -step)
-    core = grid.to_world(np.argwhere(cavity & (beyond_core <= 0)))
-    if not rim.any():
-        return core, []
-
-    # Paths through voxels are up to a tenth too long, so they count only where they must bend.
-    graph, straight = voxel_graph(rim, grid.spacing), beyond_core[rim]
-    path = csgraph.dijkstra(graph, False, np.flatnonzero(straight <= 0), min_only=True)
-    height = np.zeros(cavity.shape)
-    height[rim] = np.maximum(straight, np.nan_to_num(path, posinf=0) * 0.9 - step)
-    where = np.argwhere(height > _LOWEST_MM)
-    heights, points = height[*where.T], grid.to_world(where)
-    graph = voxel_graph(height > _LOWEST_MM, grid.spacing)
-
-    followed: list[_Followed] = []
-    for level in np.arange(_LOWEST_MM, height.max(), step / 2)[::-1]:
-        above = np.flatnonzero(heights > level)
-        count, piece = csgraph.connected_components(graph[above][:, above], directed=False)
-        piece_of = np.full(len(heights), -1)
-        piece_of[above] = piece
-        within: list[list[_Followed]] = [[] for _ in range(count)]
-        for each in followed:
-            within[piece_of[each.tip]].append(each)
-        followed = []
-        for number, met in enumerate(within):
-            nodes = above[piece == number]
-            followed += _extended(met, nodes, level, heights, points, step, calibre)
-    return core, [
-        each.as_branch(heights, points, grid) for each in followed if each.length_mm >= _SHORTEST_MM
-    ]
 
 
 @dataclass
-class _Followed:
-    """A branch, as far as it has been followed from its tip."""
+class _Piece:
+    """A connected piece of all that lies above some height."""
 
-    tip: int
-    top: float
-    level: float
-    nodes: NDArray[np.intp]
-    widths: list[float]
-    ended: bool = False
+    points: Points
+    #: Above that height, for each point.
+    heights: NDArray[np.float64]
+    step: float
+    #: The pieces that it holds one step higher, the longest first.
+    above: list[_Piece] = field(default_factory=list)
 
-    @property
+    @cached_property
     def length_mm(self) -> float:
-        return self.top - self.level
+        return float(self.heights.max())
 
-    def as_branch(self, heights: NDArray[np.float64], points: Points, grid: Grid) -> Branch:
-        step = float(grid.spacing[0])
-        own, height = points[self.nodes], heights[self.nodes] - self.level
+    @cached_property
+    def width_mm(self) -> float:
+        """The longest diameter of an ellipse that has the spread of its lowest section."""
+        section = self.points[self.heights <= self.heights.min() + 1.5 * self.step]
+        return 4 * float(np.sqrt(np.linalg.eigvalsh(_scatter(section))[-1])) + self.step / 2
 
-        def section(chosen: Mask, thickness: float) -> Plane:
-            # The direction in which the height rises fastest.
-            near = abs(height - height[chosen].mean()) < 3 * step
-            offsets = own[near] - own[near].mean(0)
-            scatter = offsets.T @ offsets + np.eye(3)
-            normal = np.linalg.pinv(scatter) @ offsets.T @ height[near]
-            area = chosen.sum() * step**3 / thickness
-            return Plane.at(own[chosen].mean(0), normal, np.sqrt(area / np.pi))
+    def onward(self, mm: float) -> Iterator[_Piece]:
+        """It, and the pieces along its longest way out."""
+        yield self
+        if self.above and mm >= self.step:
+            yield from self.above[0].onward(mm - self.step)
 
-        ostium = section(height <= 2 * step, 2 * step)
-        end = section(height >= self.length_mm - 3 * step, 3 * step)
-        width = _width(own[height <= 2 * step])
+    def is_branch(self, calibre: Calibre) -> bool:
+        if self.width_mm <= calibre.narrow_mm:
+            return True
+        *_, farther = self.onward(_TAPER_SPAN_MM)
+        forks = any(p.length_mm >= _VEIN_MM for q in self.onward(_TRUNK_MM) for p in q.above[1:])
+        is_tube = self.width_mm - farther.width_mm <= _TAPER * _TAPER_SPAN_MM
+        return self.width_mm <= calibre.widest_mm and is_tube and not forks
+
+    def branches(self, calibre: Calibre) -> list[Branch]:
+        if self.length_mm < _SHORTEST_MM:
+            return []
+        if not self.is_branch(calibre):
+            farther = [branch for piece in self.above for branch in piece.branches(calibre)]
+            if farther or self.width_mm > calibre.widest_mm:
+                return farther
+        return [self._as_branch()]
+
+    def _as_branch(self) -> Branch:
+        base = self.heights <= 2 * self.step
+        ostium = Plane.at(self.points[base].mean(0), self._rise(base), self.width_mm / 2)
+        *_, last = self.onward(self.length_mm - 3 * self.step)
+        tip = (
+            np.linalg.norm(self.points - last.points.mean(0), axis=1)
+            < last.width_mm / 2 + self.step
+        )
+        end = Plane.at(last.points.mean(0), self._rise(tip), last.width_mm / 2)
         return Branch(
-            Plane.at(ostium.centre, ostium.normal, width / 2).moved(-step),
-            end.moved(float(end.height(own[height >= self.length_mm - 3 * step]).max())),
-            self.length_mm,
-            own,
+            ostium.moved(-self.step), end.moved(end.height(last.points).max()), self.length_mm
         )
 
-
-def _extended(
-    met: list[_Followed],
-    nodes: NDArray[np.intp],
-    level: float,
-    heights: NDArray[np.float64],
-    points: Points,
-    step: float,
-    calibre: Calibre,
-) -> list[_Followed]:
-    """What becomes of the branches that are one piece above a level."""
-    if not met:
-        tip = int(nodes[heights[nodes].argmax()])
-        return [_Followed(tip, heights[tip], level, nodes, [])]
-    longest = max(met, key=lambda each: each.top)
-    met = [each for each in met if each is longest or each.length_mm >= _SHORTEST_MM]
-    if not any(each.ended for each in met):
-        width = _width(points[nodes[heights[nodes] <= level + 1.5 * step]])
-        earlier = longest.widths[-4] if len(longest.widths) >= 4 else width
-        flares = width > _NARROW_MM and width - earlier > _FLARE * 2 * step * 2
-        if width <= calibre.widest_mm and not (flares and longest.length_mm > 6):
-            longest.level, longest.nodes = level, nodes
-            longest.widths.append(width)
-            return [longest]
-    for each in met:
-        each.ended = True
-    return met
+    def _rise(self, around: Mask) -> Points:
+        """The direction in which the height rises fastest, at the heights of some points."""
+        near = abs(self.heights - self.heights[around].mean()) <= 3 * self.step
+        offsets = self.points[near] - self.points[near].mean(0)
+        slope = offsets.T @ self.heights[near] + (0, 0, 1e-9)
+        return np.asarray(np.linalg.pinv(_scatter(offsets) + np.eye(3)) @ slope)
 
 
-def _width(section: Points) -> float:
-    """The longest diameter of an ellipse that has the spread of these points."""
-    if len(section) < 2:
-        return 1.0
-    return 4 * float(np.sqrt(np.linalg.eigvalsh(np.cov(section.T, bias=True))[-1]))
+def branches_of(cavity: Mask, grid: Grid, calibre: Calibre) -> tuple[Points, list[Branch]]:
+    """The voxels in and near the core, and the branches, of a cavity on a grid of cubes."""
+    step = float(grid.spacing[0])
+    height = _above_core(cavity, grid, calibre.ball_mm)
+    outside = height > _LOWEST_MM
+    graph = voxel_graph(outside, grid.spacing)
+    heights, points = height[outside], grid.to_world(np.argwhere(outside))
+
+    root = _Piece(points, heights, step)
+    holder = np.full(len(heights), root)
+    for level in np.arange(_LOWEST_MM, height.max(), step):
+        nodes = np.flatnonzero(heights > level)
+        nodes = nodes[np.argsort(-heights[nodes], kind="stable")]
+        count, numbers = csgraph.connected_components(graph[nodes][:, nodes], directed=False)
+        for own in (nodes[numbers == number] for number in range(count)):
+            piece = _Piece(points[own], heights[own] - level, step)
+            holder[own[0]].above.append(piece)
+            holder[own] = piece
+    body = grid.to_world(np.argwhere(cavity & (height <= _BODY_MM)))
+    return body, [branch for piece in root.above for branch in piece.branches(calibre)]
+
+
+def _above_core(cavity: Mask, grid: Grid, ball_mm: float) -> NDArray[np.float64]:
+    """Millimetres through the cavity from its core; 0 in the core and outside the cavity."""
+    step, depth = grid.spacing[0], distance_to(~cavity, grid)
+    ball_mm = min(ball_mm, _BALL_PER_DEPTH * depth.max())
+    straight = distance_to(best_piece(depth >= ball_mm, cavity), grid) - ball_mm
+    rim = cavity & (straight > -2 * step)
+    height = np.zeros(cavity.shape)
+    if (edge := np.flatnonzero(straight[rim] <= 0)).size:
+        path = csgraph.dijkstra(voxel_graph(rim, grid.spacing), False, edge, min_only=True)
+        # Paths through voxels are up to a tenth too long, so they count only where they must bend.
+        height[rim] = np.maximum(straight[rim], np.nan_to_num(path, posinf=0) * 0.9 - step).clip(0)
+    return height
+
+
+def _scatter(points: Points) -> NDArray[np.float64]:
+    offsets = points - points.mean(0)
+    return np.asarray(offsets.T @ offsets / len(points))

@@ -110,12 +110,12 @@ class Anatomy(Strict):
     openings: dict[Opening, Plane] = Field(default_factory=dict)
     #: Where the label of each vein stops.
     ends: dict[Opening, Plane] = Field(default_factory=dict)
+    #: A second ostium that counts with a named vein, as a right middle vein's does.
+    accessory: dict[Opening, Plane] = Field(default_factory=dict)
 
     def with_opening(self, opening: Opening, plane: Plane | None) -> Self:
         """This description with an opening put somewhere else or, with None, taken out."""
         if plane:
             return self.model_copy(update={"openings": self.openings | {opening: plane}})
-        return type(self)(
-            openings={name: kept for name, kept in self.openings.items() if name != opening},
-            ends={name: kept for name, kept in self.ends.items() if name != opening},
-        )
+        kept = {field: {k: v for k, v in planes.items() if k != opening} for field, planes in self}
+        return self.model_copy(update=kept)

@@ -1,12 +1,13 @@
 """Finding and naming the openings of any label. No voxel changes."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 from scipy import ndimage, optimize
 
 from biatrial.anatomy.branches import Branch, Calibre, branches_of
-from biatrial.anatomy.description import VALVES, Anatomy, Opening, Points
+from biatrial.anatomy.description import VALVES, Anatomy, Opening, Plane, Points
 from biatrial.anatomy.valves import valve_of
 from biatrial.volumes.grid import Grid, bounding_box
 from biatrial.volumes.morphology import Mask, best_piece
@@ -15,75 +16,98 @@ from biatrial.volumes.volume import LabelMap
 
 _STEP_MM = 1.25
 _LEAST_CAVITY_ML = 5
-_CALIBRES = {Atrium.LA: Calibre(11, 26), Atrium.RA: Calibre(14, 34)}
+_CALIBRES = {Atrium.LA: Calibre(13, 20, 30), Atrium.RA: Calibre(16, 28, 36)}
 _MOST_DEGREES = 50
 _LONG_MM = 10
+_BESIDE_MM = 30
 
-# Where each branch usually leaves a body that has been made a ball: right, anterior, superior.
+# The direction in which each branch usually leaves its body: right, anterior, superior.
 _USUAL = {
     Opening.LEFT_APPENDAGE: (-0.65, 0.35, 0.67),
     Opening.RIGHT_SUPERIOR_VEIN: (0.85, 0.0, 0.5),
     Opening.RIGHT_INFERIOR_VEIN: (0.75, -0.62, -0.15),
     Opening.LEFT_SUPERIOR_VEIN: (-0.5, -0.38, 0.78),
     Opening.LEFT_INFERIOR_VEIN: (-0.55, -0.8, 0.25),
-    Opening.RIGHT_APPENDAGE: (0.0, 0.6, 0.8),
-    Opening.SVC: (0.1, -0.35, 0.93),
+    Opening.RIGHT_APPENDAGE: (0.0, 0.75, 0.65),
+    Opening.SVC: (0.1, -0.25, 0.96),
     Opening.IVC: (0.1, -0.55, -0.83),
 }
+_TRUNK_RADIUS_MM = 11
 
 
 def describe(label: LabelMap, atria: Iterable[Atrium] = Atrium) -> Anatomy:
     """The openings of a label's cavities. Walls help to find the valves, but are not needed."""
-    openings, ends = {}, {}
-    part = label.cropped(bounding_box(label.voxels, 2))
-    for atrium in atria:
-        if label.volume_ml(atrium.cavity) < _LEAST_CAVITY_ML:
+    openings, ends, accessory = {}, {}, {}
+    part = label.cropped(bounding_box(label.voxels, 3 * _STEP_MM / label.grid.spacing))
+    for atrium in (each for each in atria if label.volume_ml(each.cavity) >= _LEAST_CAVITY_ML):
+        own = part.voxels == atrium.cavity
+        box = bounding_box(own, 3 * _STEP_MM / part.grid.spacing)
+        grid = part.grid.cropped(box).axial((_STEP_MM,) * 3)
+        cavity = _on_grid(own, part.grid, grid, 0.45)
+        cavity = best_piece(cavity, cavity)
+        if cavity.all() or not cavity.any():
             continue
-        cavity, grid = _on_cubes(part, atrium)
-        if cavity.all():
-            continue
-        core, branches = branches_of(cavity, grid, _CALIBRES[atrium])
-        walled = _on_grid(part, part.voxels == atrium.wall, grid) > 0.3
-        if valve := valve_of(cavity, ~ndimage.maximum_filter(walled, (3, 3, 1)), grid):
+        wall = _on_grid(part.voxels == atrium.wall, part.grid, grid, 0.3)
+        if valve := valve_of(cavity, ~ndimage.maximum_filter(wall, (3, 3, 1)), grid):
             openings[VALVES[atrium]] = valve
-        for opening, branch in _named(branches, core, atrium).items():
-            openings[opening] = branch.ostium
-            if opening.is_vein:
-                ends[opening] = branch.end
-    return Anatomy(openings=openings, ends=ends)
+        body, branches = branches_of(cavity, grid, _CALIBRES[atrium])
+        named = _named(branches, body, atrium)
+        openings |= {name: branch.ostium for name, branch in named.items()}
+        ends |= {name: branch.end for name, branch in named.items() if name.is_vein}
+        accessory |= _accessory([each for each in branches if each not in named.values()], named)
+    return Anatomy(openings=openings, ends=ends, accessory=accessory)
 
 
-def _on_cubes(label: LabelMap, atrium: Atrium) -> tuple[Mask, Grid]:
-    """A cavity's largest piece, on a coarse LPS grid that stops where the scan does."""
-    own = label.voxels == atrium.cavity
-    near = label.grid.cropped(bounding_box(own, 3 * _STEP_MM / label.grid.spacing))
-    grid = near.axial((_STEP_MM,) * 3)
-    cavity = _on_grid(label, own, grid) > 0.45
-    return best_piece(cavity, cavity), grid
-
-
-def _on_grid(label: LabelMap, mask: Mask, grid: Grid) -> np.ndarray:
-    """A mask of the label, interpolated. Beyond the scan, it goes on as it was at the edge."""
-    onto_label = label.grid.inverse @ grid.affine
-    return np.asarray(
-        ndimage.affine_transform(
-            mask.view(np.uint8), onto_label, 0, grid.shape, np.float32, 1, "nearest"
-        )
+def _on_grid(mask: Mask, source: Grid, target: Grid, share: float) -> Mask:
+    """A mask, interpolated. Beyond its grid it goes on as it was at the edge."""
+    values = ndimage.affine_transform(
+        mask.view(np.uint8),
+        source.inverse @ target.affine,
+        0,
+        target.shape,
+        np.float32,
+        1,
+        "nearest",
     )
+    return np.asarray(values > share)
 
 
-def _named(branches: list[Branch], core: Points, atrium: Atrium) -> Mapping[Opening, Branch]:
+def _named(branches: list[Branch], body: Points, atrium: Atrium) -> dict[Opening, Branch]:
     """Pair names and branches by direction, preferring long branches. Either may be left over."""
-    names = [opening for opening in _USUAL if opening.atrium is atrium]
     if not branches:
         return {}
+    names = [opening for opening in _USUAL if opening.atrium is atrium]
     usual = np.array([_USUAL[name] for name in names])
-    places = np.array(
-        [branch.ostium.moved(min(branch.length_mm, _LONG_MM) / 2).centre for branch in branches]
+    lengths = np.minimum([branch.length_mm for branch in branches], _LONG_MM)
+    places = [b.ostium.moved(mm / 2).centre for b, mm in zip(branches, lengths, strict=True)]
+    # A flat body is made rounder, so that front and back still differ.
+    directions = (places - body.mean(0)) / np.sqrt(body.std(0) + 1)
+    cosines = (
+        usual @ directions.T / np.outer(*(np.linalg.norm(v, axis=1) for v in (usual, directions)))
     )
-    places = (places - core.mean(0)) / np.sqrt(core.std(0))
-    cosines = usual @ places.T / np.outer(*(np.linalg.norm(v, axis=1) for v in (usual, places)))
     closeness = (1 - (np.degrees(np.arccos(cosines.clip(-1, 1))) / _MOST_DEGREES) ** 2).clip(0)
-    worth = closeness * np.sqrt([min(branch.length_mm / _LONG_MM, 1) for branch in branches])
+    worth = closeness * np.sqrt(lengths)
     pairs = zip(*optimize.linear_sum_assignment(worth, maximize=True), strict=True)
-    return {names[row]: branches[column] for row, column in pairs if worth[row, column] > 0}
+    named = {names[row]: branches[column] for row, column in pairs if worth[row, column] > 0}
+
+    lower = named.get(Opening.LEFT_INFERIOR_VEIN)
+    if (
+        lower
+        and Opening.LEFT_SUPERIOR_VEIN not in named
+        and lower.ostium.radius_mm > _TRUNK_RADIUS_MM
+    ):
+        named[Opening.LEFT_SUPERIOR_VEIN] = named.pop(Opening.LEFT_INFERIOR_VEIN)
+    return named
+
+
+def _accessory(unnamed: list[Branch], named: Mapping[Opening, Branch]) -> dict[Opening, Plane]:
+    """Long branches beside a pulmonary vein, each by that vein's name."""
+    veins = [name for name in named if name.is_vein and name.atrium is Atrium.LA]
+    found = {}
+    for branch in sorted(unnamed, key=lambda each: each.length_mm) if veins else ():
+        apart, nearest = min(
+            (math.dist(named[v].ostium.centre, branch.ostium.centre), v) for v in veins
+        )
+        if branch.length_mm >= _LONG_MM and apart < _BESIDE_MM:
+            found[nearest] = branch.ostium
+    return found

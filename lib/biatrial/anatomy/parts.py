@@ -15,7 +15,7 @@ from biatrial.volumes.volume import LabelMap, Volume
 
 # A plane cuts only this near to its disc, or it would take in other parts that it passes through.
 _BEYOND_RIM_MM = 2
-_WIDENING = 0.7
+_WIDENING = 0.3
 
 
 def parts_of(label: LabelMap, anatomy: Anatomy | None = None) -> Volume:
@@ -31,21 +31,23 @@ def parts_of(label: LabelMap, anatomy: Anatomy | None = None) -> Volume:
     for atrium in Atrium:
         box = bounding_box(cavity := labelled.voxels == atrium.cavity)
         if label.counts[atrium.cavity]:
-            ostia = {
-                opening.part: plane
-                for opening, plane in anatomy.openings.items()
+            ostia = [
+                (opening.part, plane)
+                for opening, plane in (*anatomy.accessory.items(), *anatomy.openings.items())
                 if opening.part and opening.atrium is atrium
-            }
+            ]
             grid = labelled.grid.cropped(box)
             result[box][cavity[box]] = _divided(cavity[box], grid, BODIES[atrium], ostia)
     return Volume(voxels, label.affine, label.name)
 
 
-def _divided(cavity: Mask, grid: Grid, body: Part, ostia: dict[Part, Plane]) -> NDArray[np.uint8]:
+def _divided(
+    cavity: Mask, grid: Grid, body: Part, ostia: list[tuple[Part, Plane]]
+) -> NDArray[np.uint8]:
     """The part of each of the cavity's voxels."""
     points = grid.to_world(np.argwhere(cavity))
     parts, beyond = np.zeros(len(points), np.uint8), np.zeros(len(points), bool)
-    for part, plane in ostia.items():
+    for part, plane in ostia:
         height, off_axis = plane.height(points), plane.off_axis(points)
         beyond |= (height > 0) & (off_axis < plane.radius_mm + _BEYOND_RIM_MM + _WIDENING * height)
         parts[(height > 0) & (height <= grid.spacing.max()) & (off_axis < plane.radius_mm)] = part
