@@ -1,6 +1,6 @@
 """Drafts the walls and cavities of both atria in LGE-MRI, and learns from corrections."""
 
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,15 +8,17 @@ from biatrial.errors import BiatrialError
 from biatrial.version import VERSION
 
 if TYPE_CHECKING:
+    from biatrial.measurement.measurement import Measurement
+    from biatrial.measurement.simulating import SimulationMesh
     from biatrial.volumes.volume import LabelMap
 
-__all__ = ["BiatrialError", "measure", "segment"]
+__all__ = ["BiatrialError", "cohort", "compare", "measure", "meshes", "segment"]
 __version__ = VERSION
 
+type Location = str | PathLike[str]
 
-def segment(
-    scan: str | PathLike[str], model: str | PathLike[str] | None = None, device: str = "auto"
-) -> LabelMap:
+
+def segment(scan: Location, model: Location | None = None, device: str = "auto") -> LabelMap:
     """Label a scan: 1 RA wall, 2 LA wall, 3 RA cavity, 4 LA cavity, on the scan's own grid.
 
     Args:
@@ -28,33 +30,153 @@ def segment(
         BiatrialError: if a file is bad, or the scan does not show the atria.
     """
     # Imported here so that `import biatrial`, and with it `biatrial --help`, loads no torch.
+    from biatrial.measurement.draft import Draft
     from biatrial.segmentation.batch import load_segmenter
     from biatrial.volumes.files import read_scan
 
-    return load_segmenter(Path(model) if model else None, device).segment(read_scan(Path(scan)))
+    label = load_segmenter(Path(model) if model else None, device).segment(read_scan(Path(scan)))
+    return Draft(label.voxels, label.affine, label.name)
 
 
 def measure(
-    scan: str | PathLike[str] | None,
-    label: str | PathLike[str],
-    scheme: str | None = None,
-    **thresholds: float,
+    scan: Location | None, label: Location | LabelMap, scheme: str | None = None, **thresholds: Any
 ) -> dict[str, dict[str, Any]]:
-    """Measure both atria: `{"LA": {"cavity_ml": ..., ...}, "RA": {...}}`.
+    """Measure both atria: `{"LA": {"fibrosis_percent": ..., ...}, "RA": {...}}`.
 
     Args:
         scan: the scan's file or folder; None for the measures of shape alone.
-        label: its label's file.
-        scheme: what the label's values mean, if they are not four-class.
-        **thresholds: any of `iir`, `sd`, `inward_mm` and `depth_mm`.
+        label: its label's file, or what `segment` returned.
+        scheme: what the values in the label's file mean, if they are not four-class.
+        **thresholds: any of `iir`, `sd`, `inward_mm`, `depth_mm` and a list of `presets`.
 
     Raises:
         BiatrialError: if a file or a setting is bad.
     """
-    from biatrial.measurement.enhancement import Thresholds
-    from biatrial.measurement.measurement import Measurement
+    return _measurement(scan, label, scheme, thresholds).as_json()
+
+
+def meshes(
+    scan: Location | None,
+    label: Location | LabelMap,
+    scheme: str | None = None,
+    out: Location | None = None,
+    **meshing: float,
+) -> dict[str, SimulationMesh]:
+    """Each atrium's surface to simulate on, with its `points`, `triangles`, `tags` and `iir`.
+
+    Args:
+        scan: as for `measure`.
+        label: as for `measure`.
+        scheme: as for `measure`.
+        out: a folder to write every kind of mesh to, as `--meshes` does.
+        **meshing: `edge_mm`, the length of an edge.
+
+    Raises:
+        BiatrialError: if a file or a setting is bad.
+    """
+    from biatrial.measurement.exporting import simulation_meshes, write_meshes
+    from biatrial.measurement.thresholds import Meshing
+
+    settings, measurement = Meshing.parse(**meshing), _measurement(scan, label, scheme, {})
+    if out:
+        return write_meshes(measurement, Path(out), settings)
+    return simulation_meshes(measurement, settings)
+
+
+def compare(
+    before: tuple[Location, Location | LabelMap],
+    after: tuple[Location, Location | LabelMap],
+    scheme: str | None = None,
+    meshes: Location | None = None,
+    **thresholds: float,
+) -> dict[str, dict[str, Any]]:
+    """One patient's new scar and residual fibrosis: `{"LA": {"new_scar_cm2": ...}, "RA": ...}`.
+
+    Args:
+        before: the scan and the label from before ablation.
+        after: those from after it.
+        scheme: as for `measure`.
+        meshes: a folder for the later surfaces, with what changed on them.
+        **thresholds: `iir` and `dense_iir`.
+
+    Raises:
+        BiatrialError: if a file or a setting is bad.
+    """
+    from dataclasses import asdict
+
+    from biatrial.measurement.comparison import compared
+    from biatrial.measurement.exporting import write_new
+
+    result = compared(*(_measurement(*pair, scheme, thresholds) for pair in (before, after)))
+    if meshes:
+        files = {f"{name}-change.vtk": mesh.as_vtk() for name, mesh in result.meshes.items()}
+        write_new(Path(meshes), files)
+    return {name: asdict(change) for name, change in result.changes.items()}
+
+
+def cohort(
+    folder: Location,
+    scheme: str | None = None,
+    *,
+    workspace: Location | None = None,
+    meshes: Location | None = None,
+    edge_mm: float | None = None,
+    **thresholds: Any,
+) -> list[dict[str, Any]]:
+    """Measure many scans into a table, as rows that `pandas.DataFrame` takes.
+
+    Every row has every column. A scan that cannot be measured has its reason under "error".
+
+    Args:
+        folder: a studies folder or archive, a data set, or a folder of labels.
+        scheme: as for `measure`.
+        workspace: the workspace, if it is not in the studies folder.
+        meshes: a folder in which each scan gets a folder of meshes.
+        edge_mm: the length of their edges.
+        **thresholds: as for `measure`.
+
+    Raises:
+        BiatrialError: if the folder or a setting is bad.
+    """
+    from biatrial.datasets.cohort import folder_rows
+    from biatrial.measurement.exporting import write_meshes
+    from biatrial.measurement.thresholds import Meshing, Thresholds
     from biatrial.volumes.schemes import Scheme
 
-    files = Path(scan) if scan else None, Path(label)
-    known = Scheme(scheme) if scheme else None
-    return Measurement.read(*files, known, Thresholds.parse(**thresholds)).as_json()
+    known, limits = Scheme(scheme) if scheme else None, Thresholds.parse(**thresholds)
+    meshing = Meshing() if edge_mm is None else Meshing.parse(edge_mm=edge_mm)
+
+    def save(measurement: Measurement) -> None:
+        if meshes:
+            write_meshes(measurement, Path(meshes, measurement.name), meshing)
+
+    if workspace or Path(folder, ".biatrial").is_dir():
+        from biatrial.annotation.loop import Loop
+        from biatrial.annotation.measuring import cohort_of
+        from biatrial.annotation.settings import Settings
+
+        settings = Settings(workspace=Path(workspace) if workspace else None, scheme=known)
+        rows = list(cohort_of(Loop(fspath(folder), settings), limits, save))
+    else:
+        rows = list(folder_rows(Path(folder), known, limits, save))
+    blank = dict.fromkeys(column for row in rows for column in row)
+    return [blank | row for row in rows]
+
+
+def _measurement(
+    scan: Location | None,
+    label: Location | LabelMap,
+    scheme: str | None,
+    thresholds: dict[str, Any],
+) -> Measurement:
+    from biatrial.measurement.measurement import Measurement
+    from biatrial.measurement.thresholds import Thresholds
+    from biatrial.volumes.schemes import Scheme
+    from biatrial.volumes.volume import LabelMap
+
+    return Measurement.read(
+        Path(scan) if scan else None,
+        label if isinstance(label, LabelMap) else Path(label),
+        Scheme(scheme) if scheme else None,
+        Thresholds.parse(**thresholds),
+    )

@@ -81,7 +81,8 @@ def test_a_shells_thickness_and_its_scar(tmp_path, grid, wall_mm):
     assert len(left["enhancement"]) == 4
     for share in left["enhancement"]:
         assert share["percent"] == pytest.approx(25, abs=2), share
-        assert share["utah_stage"] == "III"
+        assert "utah_stage" not in share
+    assert left["fibrosis_percent"] == pytest.approx(25, abs=2)
 
 
 def test_thresholds_can_be_set(tmp_path):
@@ -100,7 +101,13 @@ def test_neither_orientation_nor_intensity_scale_matters(tmp_path, codes):
             [s["percent"] for s in each.pop("enhancement")] for each in (other[name], expected)
         ]
         assert percents[0] == pytest.approx(percents[1], abs=0.05)
-        assert other[name].pop("notes") == expected.pop("notes")
+        for key in ("notes", "presets", "label"):
+            assert other[name].pop(key) == expected.pop(key)
+        for side, gaps in (expected.pop("gaps") or {}).items():
+            assert other[name]["gaps"][side] == (gaps and pytest.approx(gaps, rel=1e-3))
+        del other[name]["gaps"]
+        expected["blood_mean"] *= 20
+        expected["blood_sd"] *= 20
         assert other[name] == pytest.approx(expected, rel=1e-4)
 
 

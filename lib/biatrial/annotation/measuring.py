@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from biatrial.annotation.loop import Loop
-from biatrial.measurement.cohort import cohort_row
+from biatrial.datasets.cohort import Row, Saver, cohort_row
+from biatrial.datasets.manifest import Entry
 from biatrial.measurement.enhancement import Thresholds
 from biatrial.measurement.measurement import Measurement
 from biatrial.volumes.labels import read_own_label
@@ -24,9 +25,9 @@ def measurement_of(loop: Loop, scan_id: str, thresholds: Thresholds) -> Measurem
     return Measurement.of(scan_id, workspace.scans.read(record), label, origin, thresholds)
 
 
-def cohort_of(loop: Loop, thresholds: Thresholds) -> Iterator[dict[str, object]]:
+def cohort_of(loop: Loop, thresholds: Thresholds, save: Saver | None = None) -> Iterator[Row]:
     """A row for each scan that is not set aside."""
     for scan in loop.workspace.scans.all():
         if scan.set_aside is None:
             load = partial(measurement_of, loop, scan.id, thresholds)
-            yield cohort_row(scan.id, scan.patient, scan.site, load)
+            yield cohort_row(scan.id, Entry(scan.patient, scan.site), load, save)

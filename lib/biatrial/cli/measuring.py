@@ -1,26 +1,33 @@
 """Commands that measure labels."""
 
 import json
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+import biatrial
 from biatrial.cli.options import LabelScheme, WorkspaceFolder
 from biatrial.errors import ConflictError
+from biatrial.measurement.thresholds import Meshing, Preset, Thresholds
 from biatrial.storage import write_bytes
-from biatrial.volumes.schemes import Scheme
-
-if TYPE_CHECKING:
-    from biatrial.measurement.enhancement import Thresholds
 
 Ratio = Annotated[float, Option(help="Enhanced is above this multiple of the blood pool's mean.")]
-Deviations = Annotated[float, Option(help="Or this many standard deviations above that mean.")]
+DenseRatio = Annotated[float, Option(help="Dense scar is above this multiple of it.")]
+Deviations = Annotated[
+    float, Option(help="For `enhancement`: or this many standard deviations above that mean.")
+]
 Inward = Annotated[float, Option(help="How far a projection looks into the cavity.")]
 Depth = Annotated[float, Option(help="How far a projection looks out of the cavity.")]
+Presets = Annotated[
+    list[Preset] | None,
+    Option("--preset", case_sensitive=False, help="Also run a published method. It can repeat."),
+]
+Edge = Annotated[float, Option(help="The length of an edge in the meshes to simulate on.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+_DEFAULT, _MESHING = Thresholds(), Meshing()
 
 commands = typer.Typer()
 
@@ -30,31 +37,71 @@ def measure(
     scan: Annotated[Path, Argument(help="The scan; or, for shape alone, just the label.")],
     label: Annotated[Path | None, Argument(help="Its label.")] = None,
     scheme: LabelScheme = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     report: Annotated[Path | None, Option(help="Write a report, as one HTML file.")] = None,
-    meshes: Annotated[Path | None, Option(help="Write VTK, PLY and STL to this folder.")] = None,
-    iir: Ratio = 1.2,
-    sd: Deviations = 3.3,
-    inward_mm: Inward = 1,
-    depth_mm: Depth = 3,
+    meshes: Annotated[
+        Path | None, Option(help="Write meshes to view and to simulate on to this folder.")
+    ] = None,
+    edge_mm: Edge = _MESHING.edge_mm,
+    scar: Annotated[Path | None, Option(help="Write the scar's mask to this .nii.gz file.")] = None,
+    presets: Presets = None,
+    iir: Ratio = _DEFAULT.iir,
+    dense_iir: DenseRatio = _DEFAULT.dense_iir,
+    sd: Deviations = _DEFAULT.sd,
+    inward_mm: Inward = _DEFAULT.inward_mm,
+    depth_mm: Depth = _DEFAULT.depth_mm,
 ) -> None:
-    """Measure both atria: size, shape, wall thickness and enhancement."""
-    from biatrial.measurement import report as reporting
-    from biatrial.measurement.enhancement import Thresholds
+    """Measure both atria: fibrosis, gaps, size, shape and wall thickness."""
+    from biatrial.measurement import exporting
     from biatrial.measurement.measurement import Measurement
-    from biatrial.measurement.meshes import write_meshes
+    from biatrial.measurement.summary import as_text
 
-    thresholds = Thresholds.parse(iir=iir, sd=sd, inward_mm=inward_mm, depth_mm=depth_mm)
-    if report:
-        _require_ours(report, b'<meta name="generator" content="biatrial">')
-    measurement = Measurement.read(scan if label else None, label or scan, scheme, thresholds)
-    if meshes:
-        write_meshes(measurement, meshes)
-    if report:
-        write_bytes(report, reporting.report(measurement).encode())
-    typer.echo(
-        json.dumps(measurement.as_json(), indent=2) if as_json else reporting.as_text(measurement)
+    meshing = Meshing.parse(edge_mm=edge_mm)
+    thresholds = Thresholds.parse(
+        iir=iir,
+        dense_iir=dense_iir,
+        sd=sd,
+        inward_mm=inward_mm,
+        depth_mm=depth_mm,
+        presets=presets or (),
     )
+    if report:
+        _require_report(report)
+    if scar:
+        exporting.require_scar_file(scar)
+    measurement = Measurement.read(scan if label else None, label or scan, scheme, thresholds)
+    result = json.dumps(measurement.as_json(), indent=2) if as_json else as_text(measurement)
+    if scar:
+        exporting.write_scar(measurement, scar, like=scan)
+    if meshes:
+        exporting.write_meshes(measurement, meshes, meshing)
+    if report:
+        from biatrial.measurement.report import report as page_of
+
+        write_bytes(report, page_of(measurement).encode())
+    typer.echo(result)
+
+
+@commands.command()
+def compare(
+    before_scan: Annotated[Path, Argument(help="The scan from before ablation.")],
+    before_label: Annotated[Path, Argument(help="Its label.")],
+    after_scan: Annotated[Path, Argument(help="The same patient's scan from after ablation.")],
+    after_label: Annotated[Path, Argument(help="Its label.")],
+    scheme: LabelScheme = None,
+    as_json: AsJson = False,
+    meshes: Annotated[
+        Path | None, Option(help="Write the later surfaces, with what changed, to this folder.")
+    ] = None,
+    iir: Ratio = _DEFAULT.iir,
+    dense_iir: DenseRatio = _DEFAULT.dense_iir,
+) -> None:
+    """Register a patient's atria before and after ablation: new scar, and residual fibrosis."""
+    from biatrial.measurement.summary import changes_as_text
+
+    before, after = (before_scan, before_label), (after_scan, after_label)
+    changes = biatrial.compare(before, after, scheme, meshes, iir=iir, dense_iir=dense_iir)
+    typer.echo(json.dumps(changes, indent=2) if as_json else changes_as_text(changes))
 
 
 @commands.command()
@@ -65,28 +112,33 @@ def cohort(
     out: Annotated[Path, Option(help="The new CSV file.")],
     scheme: LabelScheme = None,
     workspace: WorkspaceFolder = None,
-    iir: Ratio = 1.2,
-    sd: Deviations = 3.3,
-    inward_mm: Inward = 1,
-    depth_mm: Depth = 3,
+    meshes: Annotated[
+        Path | None, Option(help="Write each scan's meshes to a folder within this one.")
+    ] = None,
+    edge_mm: Edge = _MESHING.edge_mm,
+    presets: Presets = None,
+    iir: Ratio = _DEFAULT.iir,
+    sd: Deviations = _DEFAULT.sd,
+    inward_mm: Inward = _DEFAULT.inward_mm,
+    depth_mm: Depth = _DEFAULT.depth_mm,
 ) -> None:
     """Measure many scans into one table, a row for each."""
-    from biatrial.measurement.enhancement import Thresholds
     from biatrial.tables import as_csv
 
-    thresholds = Thresholds.parse(iir=iir, sd=sd, inward_mm=inward_mm, depth_mm=depth_mm)
     if out.exists():
         raise ConflictError(f"{out}: it already exists. Choose a new file for the table.")
-    if workspace or Path(folder, ".biatrial").is_dir():
-        from biatrial.annotation.loop import Loop
-        from biatrial.annotation.measuring import cohort_of
-        from biatrial.annotation.settings import Settings
-
-        rows = list(
-            cohort_of(Loop(folder, Settings(workspace=workspace, scheme=scheme)), thresholds)
-        )
-    else:
-        rows = list(_folder_rows(Path(folder), scheme, thresholds))
+    rows = biatrial.cohort(
+        folder,
+        scheme,
+        workspace=workspace,
+        meshes=meshes,
+        edge_mm=edge_mm,
+        presets=presets or (),
+        iir=iir,
+        sd=sd,
+        inward_mm=inward_mm,
+        depth_mm=depth_mm,
+    )
     write_bytes(out, as_csv(rows))
     errors = [row["error"] for row in rows if row["error"]]
     for error in errors:
@@ -95,22 +147,8 @@ def cohort(
     raise typer.Exit(2 if errors else 0)
 
 
-def _folder_rows(
-    folder: Path, scheme: Scheme | None, thresholds: Thresholds
-) -> Iterator[dict[str, object]]:
-    from biatrial.datasets.folder import labels_in
-    from biatrial.datasets.manifest import entries_of
-    from biatrial.measurement.cohort import cohort_row
-    from biatrial.measurement.measurement import Measurement
-
-    labelled = labels_in(folder)
-    for name, entry in entries_of(folder, labelled).items():
-        load = partial(Measurement.read, *labelled[name], scheme, thresholds)
-        yield cohort_row(name, entry.patient, entry.site, load)
-
-
-def _require_ours(path: Path, mark: bytes) -> None:
+def _require_report(path: Path) -> None:
     if path.exists():
         with path.open("rb") as file:
-            if mark not in file.read(1000):
+            if b'<meta name="generator" content="biatrial">' not in file.read(1000):
                 raise ConflictError(f"{path}: it exists, and is not a report. Choose a new file.")

@@ -1,15 +1,10 @@
 """Meshes as VTK, PLY and STL. They are in LPS, which 3D Slicer assumes and ITK's readers use."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from scipy import spatial
 
-from biatrial.errors import ConflictError
-from biatrial.measurement.measurement import Measurement
 from biatrial.measurement.surface import Floats, Surface
-from biatrial.storage import write_bytes
 from biatrial.volumes.grid import FLIP_RAS_LPS
 
 _COMMENT = "biatrial SPACE=LPS"  # where Slicer looks for the coordinate system
@@ -62,36 +57,3 @@ class Mesh:
         rows["normal"] = facets / np.linalg.norm(facets, axis=1, keepdims=True).clip(min=1e-12)
         rows["corners"] = self.points[self.surface.triangles]
         return _COMMENT.encode().ljust(80) + len(rows).to_bytes(4, "little") + rows.tobytes()
-
-
-def cavity_meshes(measurement: Measurement) -> dict[str, Mesh]:
-    """Each cavity, with the wall's thickness and its projected intensity ratio."""
-    meshes = {}
-    for atrium, chamber in measurement.chambers.items():
-        if surface := chamber.surface:
-            values = {"thickness_mm": chamber.thickness_mm}
-            if enhancement := measurement.enhancements[atrium]:
-                values["iir"] = enhancement.projected(surface)
-            meshes[atrium.name] = Mesh(surface, values)
-    return meshes
-
-
-def write_meshes(measurement: Measurement, folder: Path) -> None:
-    """Write each cavity and wall in each format. A wall has the values of the cavity beneath it."""
-    cavities, files = cavity_meshes(measurement), {}
-    meshes = {f"{name}-cavity": mesh for name, mesh in cavities.items()}
-    for atrium, chamber in measurement.chambers.items():
-        if (wall := chamber.wall_surface) and (cavity := cavities.get(atrium.name)):
-            nearest = spatial.KDTree(cavity.surface.vertices).query(wall.vertices)[1]
-            values = {name: each[nearest] for name, each in cavity.values.items()}
-            meshes[f"{atrium.name}-wall"] = Mesh(wall, values)
-    for part, mesh in meshes.items():
-        for suffix, encode in (("vtk", mesh.as_vtk), ("ply", mesh.as_ply), ("stl", mesh.as_stl)):
-            files[folder / f"{measurement.name}-{part}.{suffix}"] = encode()
-    for path, content in files.items():
-        if path.exists() and path.read_bytes() != content:
-            raise ConflictError(
-                f"{path}: it exists, and may be somebody's work. Choose a new folder."
-            )
-    for path, content in files.items():
-        write_bytes(path, content)

@@ -7,13 +7,16 @@ from typing import Any, Self
 import numpy as np
 from nibabel import affines
 from numpy.typing import NDArray
-from scipy import ndimage, spatial
+from scipy import ndimage, sparse, spatial
+from scipy.sparse import csgraph
 from skimage import measure
 
 from biatrial.volumes.grid import bounding_box
+from biatrial.volumes.morphology import Mask
 from biatrial.volumes.volume import Volume
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.integer]
 
 _MESH_STEP_MM = 1.3
 
@@ -28,23 +31,114 @@ def softened(mask: Volume, mm: float) -> Volume:
     return Volume(ndimage.gaussian_filter(padded, sigma, truncate=3), affine)
 
 
+def coarsened(field: Volume) -> Volume:
+    """Every few voxels of a smooth field: enough for its surface."""
+    steps = np.maximum(_MESH_STEP_MM // field.grid.spacing, 1).astype(int)
+    voxels = field.voxels[tuple(slice(None, None, step) for step in steps)]
+    return Volume(voxels, field.affine @ np.diag([*steps, 1]))
+
+
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """A closed triangle mesh in RAS millimetres. Triangles turn anticlockwise seen from outside."""
+    """A triangle mesh in RAS millimetres. Triangles turn anticlockwise seen from outside."""
 
     vertices: Floats
-    triangles: NDArray[np.int32]
+    triangles: Indices
 
     @classmethod
     def of(cls, field: Volume) -> Self | None:
         """Where a softened mask crosses one half; None if it never does."""
-        steps = np.maximum(_MESH_STEP_MM // field.grid.spacing, 1).astype(int)
-        coarse = field.voxels[tuple(slice(None, None, step) for step in steps)]
-        if coarse.max() <= 0.5:
+        field = coarsened(field)
+        if field.voxels.max() <= 0.5:
             return None
-        vertices, triangles, _, _ = measure.marching_cubes(coarse, 0.5, allow_degenerate=False)
+        vertices, triangles, *_ = measure.marching_cubes(field.voxels, 0.5, allow_degenerate=False)
         mirrored = np.linalg.det(field.affine) < 0
-        return cls(field.grid.to_world(vertices * steps), triangles[:, :: 1 if mirrored else -1])
+        return cls(field.grid.to_world(vertices), triangles[:, :: 1 if mirrored else -1])
+
+    @cached_property
+    def centres(self) -> Floats:
+        """Each triangle's centroid."""
+        return self.vertices[self.triangles].mean(1)
+
+    @cached_property
+    def sides(self) -> Indices:
+        """The two ends of each side of each triangle, in turning order: shape (3 triangles, 2)."""
+        return self.triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
+
+    @cached_property
+    def graph(self) -> sparse.csr_array:
+        """The length of each edge, from both of its ends."""
+        lengths = np.linalg.norm(np.subtract(*self.vertices[self.sides.T]), axis=1).clip(min=1e-9)
+        one_way = sparse.csr_array((lengths, self.sides.T), shape=(len(self.vertices),) * 2)
+        return one_way.maximum(one_way.T)
+
+    @cached_property
+    def twins(self) -> Indices:
+        """For each of `sides`, the one that runs back along it; -1 on a boundary."""
+        start, end = self.sides.T.astype(np.int64)
+        forward, back = start * len(self.vertices) + end, end * len(self.vertices) + start
+        order = forward.argsort()
+        found = order[np.searchsorted(forward, back, sorter=order).clip(max=len(order) - 1)]
+        return np.where(forward[found] == back, found, -1)
+
+    @cached_property
+    def rims(self) -> list[Indices]:
+        """The vertices of each boundary loop."""
+        on_rim = np.unique(self.sides[self.twins < 0])
+        loops = self._pieces(self.sides[self.twins < 0])[on_rim]
+        return [on_rim[loops == loop] for loop in np.unique(loops)]
+
+    @property
+    def handles(self) -> int:
+        """The genus of a surface that is in one piece."""
+        euler = len(self.vertices) - self.graph.nnz // 2 + len(self.triangles)
+        return (2 - len(self.rims) - euler) // 2
+
+    @property
+    def smallest_angle(self) -> float:
+        """The smallest angle of any triangle, in degrees."""
+        along = np.subtract(*self.vertices[self.sides.T]).reshape(-1, 3, 3)
+        along /= np.linalg.norm(along, axis=2, keepdims=True).clip(min=1e-12)
+        return float(np.degrees(np.arccos(min(-(along * np.roll(along, 1, 1)).sum(2).min(), 1))))
+
+    def patches(self, chosen: Mask) -> Indices:
+        """A number for each connected patch of the chosen vertices; -1 at the others."""
+        return np.where(chosen, self._pieces(self.sides[chosen[self.sides].all(1)]), -1)
+
+    def keeping(self, triangles: Mask) -> Self:
+        """Some of the triangles, with only their own vertices."""
+        used, renumbered = np.unique(self.triangles[triangles], return_inverse=True)
+        return type(self)(self.vertices[used], renumbered.reshape(-1, 3))
+
+    def largest_piece(self) -> Self:
+        """The connected piece that has the most area."""
+        pieces = self._pieces(self.sides)
+        return self.keeping(
+            pieces[self.triangles[:, 0]] == np.bincount(pieces, self.areas).argmax()
+        )
+
+    def clipped(self, level: Floats) -> Self:
+        """The part where a value at the vertices is below 0, cut through the triangles."""
+        beyond = (level >= 0)[self.triangles]
+        crossed = beyond.any(1) & ~beyond.all(1)
+        # Turn each crossed triangle so that `a` is the corner that is alone on its side.
+        alone = (beyond == (beyond.sum(1, keepdims=True) == 1))[crossed].argmax(1)
+        turns = (alone[:, None] + np.arange(3)) % 3
+        a, b, c = np.take_along_axis(self.triangles[crossed], turns, 1).T
+        edges, number = np.unique(np.sort(np.c_[[*a, *a], [*b, *c]]), return_inverse=True, axis=0)
+        start, end = edges.T.astype(int)
+        share = (level[start] / (level[start] - level[end])).clip(0.02, 0.98)[:, None]
+        cuts = self.vertices[start] * (1 - share) + self.vertices[end] * share
+        ab, ac = number.reshape(2, -1) + len(self.vertices)
+        stays = level[a] < 0
+        triangles = np.r_[
+            self.triangles[~beyond.any(1)],
+            np.c_[a, ab, ac][stays],
+            np.c_[ab, b, c][~stays],
+            np.c_[ab, c, ac][~stays],
+        ]
+        whole = type(self)(np.r_[self.vertices, cuts], triangles)
+        return whole.keeping(np.ones(len(triangles), bool))
 
     @cached_property
     def facets(self) -> Floats:
@@ -72,8 +166,7 @@ class Surface:
     def sphericity(self) -> float:
         """100 (1 - S / R), of the triangles' distances from the centroid, as in CemrgApp."""
         weights = np.linalg.norm(self.facets, axis=1)
-        centres = self.vertices[self.triangles].mean(1)
-        radii = np.linalg.norm(centres - np.average(centres, 0, weights), axis=1)
+        radii = np.linalg.norm(self.centres - np.average(self.centres, 0, weights), axis=1)
         mean = np.average(radii, weights=weights)
         return float(100 * (1 - np.sqrt(np.average((radii - mean) ** 2, weights=weights)) / mean))
 
@@ -83,6 +176,10 @@ class Surface:
         step = volume.grid.to_indices(self.vertices + self.normals) - start
         where = start.T[..., None] + step.T[..., None] * depths
         return ndimage.map_coordinates(volume.voxels, where, order=order, mode="nearest")
+
+    def _pieces(self, edges: Indices) -> Indices:
+        joined = sparse.coo_array((np.ones(len(edges)), edges.T), shape=(len(self.vertices),) * 2)
+        return csgraph.connected_components(joined, directed=False)[1]
 
     def _onto_vertices(self, values: Floats) -> Floats:
         sums = np.bincount(self.triangles.ravel(), values.repeat(3), len(self.vertices))
