@@ -20,6 +20,21 @@ from tests.support import eventually
 PATIENT_NAME, PATIENT_ID, INSTITUTION = "Phantom^Nobody", "MRN-0042", "Imaginary General"
 LOGIN = ("reader", "only for this test")
 
+_UIDS = ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID", "FrameOfReferenceUID")
+_DETAILS = ("PatientID", "PatientName", "SeriesDescription", "SeriesNumber", "InstanceNumber")
+ANONYMISERS = {
+    "no UIDs": dict.fromkeys(_UIDS),
+    "empty UIDs": dict.fromkeys(_UIDS, ""),
+    "one UID for all": dict.fromkeys(_UIDS, "1.2.3"),
+    "a word for a UID": dict.fromkeys(_UIDS, "ANONYMOUS"),
+    "new UIDs for each file": dict.fromkeys(_UIDS, uid.generate_uid),
+    "no details": dict.fromkeys((*_DETAILS, "Modality", "ImageType", "SliceThickness")),
+    "words for dates": dict.fromkeys(
+        ("PatientBirthDate", "StudyDate", "StudyTime", "PatientSex", "PatientAge"), "REMOVED"
+    ),
+    "zeros for dates": dict.fromkeys(("PatientBirthDate", "StudyDate"), "00000000"),
+}
+
 
 def item(**attributes):
     dataset = Dataset()
@@ -61,14 +76,28 @@ def write_series(scan, folder, compression=None, **more):
         dataset = header(
             scan, uid.MRImageStorage, SeriesInstanceUID=series, InstanceNumber=number,
             ImagePositionPatient=place, ImageOrientationPatient=cosines, PixelSpacing=spacing,
-            SliceThickness=9, PixelData=pixels.tobytes(), **more,
+            SliceThickness=round(scan.grid.spacing[2] * 1.1, 3), PixelData=pixels.tobytes(),
         )  # fmt: skip
-        files.append(folder / f"IM{series[-5:]}_{number}")
+        dataset.update(more)
+        files.append(folder / f"IM{series[-8:]}_{number}")
         if compression == "RLE":
             dataset.compress(uid.RLELossless)
         elif compression:
             compress_with_itk(dataset, pixels, compression, folder / "temporary.dcm")
         dataset.save_as(files[-1], enforce_file_format=True)
+    return files
+
+
+def edited(files, **attributes):
+    """As by an anonymiser. None removes an attribute, and a function gives each file its own."""
+    for file in files:
+        dataset = pydicom.dcmread(file)
+        with pydicom.config.disable_value_validation():
+            for keyword, value in attributes.items():
+                dataset.pop(keyword, None)
+                if value is not None:
+                    setattr(dataset, keyword, value() if callable(value) else value)
+            dataset.save_as(file)
     return files
 
 
@@ -82,8 +111,11 @@ def compress_with_itk(dataset, pixels, compression, path):
     path.unlink()
 
 
-def write_enhanced(scan, path):
-    """One multi-frame file, with its frames shuffled and each on a scale of its own."""
+def write_enhanced(scan, path, kinds=("MAGNITUDE",), **more):
+    """One multi-frame file, with its frames shuffled and each on a scale of its own.
+
+    Each further kind of image is brighter than the one before.
+    """
     cosines, spacing, places = geometry(scan)
     order = random.Random(0).sample(range(len(places)), len(places))
     shared = item(
@@ -96,14 +128,19 @@ def write_enhanced(scan, path):
             PixelValueTransformationSequence=[
                 item(RescaleSlope=0.5 ** (1 + k % 2), RescaleIntercept=-5, RescaleType="US")
             ],
+            MRImageFrameTypeSequence=[item(ComplexImageComponent=kind)],
         )
+        for kind in kinds
         for k in order
     ]
-    pixels = np.stack([(scan.voxels.T[k] + 5) * 2 ** (1 + k % 2) for k in order]).astype("<u2")
+    planes = [
+        (scan.voxels.T[k] + 5 + n) * 2 ** (1 + k % 2) for n in range(len(kinds)) for k in order
+    ]
+    pixels = np.stack(planes).astype("<u2")
     path.parent.mkdir(parents=True, exist_ok=True)
     header(
-        scan, uid.EnhancedMRImageStorage, SeriesInstanceUID=uid.generate_uid(),
-        NumberOfFrames=len(order), SharedFunctionalGroupsSequence=[shared],
+        scan, uid.EnhancedMRImageStorage, **{"SeriesInstanceUID": uid.generate_uid()} | more,
+        NumberOfFrames=len(frames), SharedFunctionalGroupsSequence=[shared],
         PerFrameFunctionalGroupsSequence=frames, PixelData=pixels.tobytes(),
     ).save_as(path, enforce_file_format=True)  # fmt: skip
     return path

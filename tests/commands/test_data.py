@@ -17,14 +17,20 @@ from onnx.reference import ReferenceEvaluator
 
 from biatrial.datasets import fetching
 from biatrial.datasets.folder import examples_in
-from biatrial.datasets.manifest import Entry, Split, entries_of
+from biatrial.datasets.manifest import Entry, Split, entries_of, write_manifest
 from biatrial.networks.unet import UNetSpec
 from biatrial.segmentation.model import Architecture, Model
 from biatrial.simulation.phantoms import SITES, phantom
+from biatrial.training.recipe import RECIPES, load_recipe
+from biatrial.volumes.files import read_scan
+from biatrial.volumes.formats import dicom_seg
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import resample
+from tests.dicom import INSTITUTION, PATIENT_ID, write_enhanced, write_series
+from tests.server.clients import Site
 from tests.support import (
     NAMES,
+    SAMPLES,
     command,
     renumbered,
     same,
@@ -90,6 +96,18 @@ LAYOUTS = {
          )},
         "c", truth(),
     ),
+    "nnU-Net version 1": (
+        {"imagesTr/c_0000.nii.gz": scan(3), "imagesTr/c_0001.nii.gz": scan(),
+         "labelsTr/c.nii.gz": mask(4, 1),
+         "dataset.json": json.dumps({"modality": {"0": "MRA", "1": "LGE"},
+                                     "labels": {"0": "background", "1": "LA"}})},
+        "c", LA_ONLY,
+    ),
+    "Decathlon, numbered like channels": (
+        {"imagesTr/la_0000.nii.gz": scan(), "labelsTr/la_0000.nii.gz": mask(4, 1),
+         "dataset.json": json.dumps({"labels": {"0": "background", "1": "LA"}})},
+        "la_0000", LA_ONLY,
+    ),
     "a mask for each structure": (
         {"images/a.nii": scan()} | {f"labels/a/{name}.nrrd": mask(value) for value, name in
                                     enumerate(("RA_wall", "la wall", "Right atrium", "LA"), 1)},
@@ -108,29 +126,63 @@ def test_each_layout_becomes_four_class(tmp_path, layout):
 
 
 def test_biatria_brings_its_patients_sites_and_split(tmp_path):
-    files = {"D/patient_image_mapping.csv": "patient_ID,image_taken,image_ID,label_ID,Split\n"
-             "7,pre,Utah_image_0001,Utah_label_0001,Test\n"}  # fmt: skip
+    files = {"D/patient_image_mapping.csv": "patient_ID;image_taken;image_ID;label_ID;Split\n"
+             "7;pre;Utah_image_0001;Utah_label_0001;Test\n"}  # fmt: skip
     for site, n in (("Utah", 1), ("Waikato", 3)):
         files[f"D/{site}/images/{site}_image_0001.nii.gz"] = scan(n)
         files[f"D/{site}/labels/{site}_label_0001.nii.gz"] = truth(n)
     assert imported(lay_out(tmp_path / "in", files))[1] == {
         "Utah_image_0001": Entry("7", "Utah", Split.TEST),
-        "Waikato_image_0001": Entry("waikato_image_0001", "Waikato"),
+        "Waikato_image_0001": Entry("Waikato_image_0001", "Waikato"),
     }
 
 
-def test_slicers_files_are_imported_by_their_names(tmp_path):
-    files = {"images/a.nii": scan(), "labels/a.seg.nrrd": renumbered(truth(), [0, 2, 1, 4, 3])}
-    path = str(lay_out(tmp_path / "in", files) / "labels/a.seg.nrrd")
+@pytest.mark.parametrize("name", ["a.seg.nrrd", "a.nrrd", "a/Segmentation.nrrd"])
+def test_slicers_files_are_imported_by_their_names(tmp_path, name):
+    files = {"images/a.nii": scan(), f"labels/{name}": sides_swapped(truth())}
+    path = str(lay_out(tmp_path / "in", files) / f"labels/{name}")
     values, header = nrrd.read(path)
-    for n, (name, value) in enumerate(zip(NAMES, "2143", strict=True)):
+    for n, (title, value) in enumerate(zip(NAMES, "2143", strict=True)):
         header |= {
-            f"Segment{n}_Name": name,
+            f"Segment{n}_Name": title,
             f"Segment{n}_LabelValue": value,
             f"Segment{n}_Layer": "0",
         }
     nrrd.write(path, values, header)
     assert same(imported(tmp_path / "in")[0]["a"], truth())
+
+
+def test_dicom_is_imported_with_its_seg_its_patient_and_its_site(tmp_path):
+    folder = lay_out(tmp_path / "in", {"labels/b.nii": truth(3)})
+    write_series(scan(), folder / "images/a/lge")
+    write_enhanced(scan(3), folder / "images/b.dcm", PatientID="B")
+    dicom_seg.encode(truth(), folder / "images/a", "a", True).save_as(folder / "labels/a.dcm")
+    labels, entries = imported(folder)
+    assert (same(labels["a"], truth()), same(labels["b"], truth(3))) == (True, True)
+    assert entries == {"a": Entry(PATIENT_ID, INSTITUTION), "b": Entry("B", INSTITUTION)}
+    assert [
+        same(example.read()[1], labels[n])
+        for n, example in zip("ab", examples_in(folder), strict=True)
+    ] == [True] * 2
+
+
+def test_every_input_is_imported_or_reported(tmp_path):
+    strays = ["images/b.img", "images/site/c.nii", "labels/A2.nii", "labels/a/LA.nii", "old/d.nii"]
+    files = {"images/a.nii": scan(), "labels/a.nii": truth(), "images/README.txt": "Our scans"}
+    folder = lay_out(tmp_path / "in", files | dict.fromkeys(strays, "voxels"))
+    result = command("import", folder, "--out", tmp_path / "out")
+    assert (result.status, (tmp_path / "out/labels/a.nii.gz").exists()) == (2, True)
+    assert re.findall(rf"{folder}/(\S+): not imported", result.err + result.out) == strays
+
+
+def test_a_sparse_label_is_not_imported_as_a_whole_one(tmp_path):
+    files, _, _ = LAYOUTS["nnU-Net"]
+    sparse = mask(4, 1)
+    sparse.voxels[:, :, 1::2] = 2
+    description = json.dumps({"channel_names": {}, "labels": {"LA": 1, "ignore": 2}})
+    lay_out(tmp_path / "in", files | {"labelsTr/c.nrrd": sparse, "dataset.json": description})
+    result = command("import", tmp_path / "in", "--out", tmp_path / "out")
+    assert (result.status, "marked 'ignore'" in result.err) == (2, True)
 
 
 def test_the_2018_challenge_gets_its_true_spacing(tmp_path):
@@ -169,15 +221,68 @@ def test_a_labs_own_values_a_dry_run_and_a_repeat_across_sets(tmp_path):
     assert "two scans would be called" in command("import", folder, "--out", tmp_path / "out").err
 
 
+TABLE = {
+    "phantom-0": Entry("p", "North"),
+    "phantom-2": Entry("p", "North"),
+    "phantom-1": Entry("q", "South", Split.VALIDATION),
+    "phantom-3": Entry("r", "South", Split.TEST),
+    "phantom-4": Entry("s", "North", Split.TEST),
+}
+CORRECTED = {f"phantom-{n}": truth(n) for n in (0, 2, 3)} | {"phantom-1": LA_ONLY}
+
+
+@pytest.fixture(scope="module")
+def worked(tmp_path_factory):
+    """Studies with corrections, a partial one, an accepted draft and a flagged label."""
+    studies = shutil.copytree(SAMPLES / "images", tmp_path_factory.mktemp("team") / "studies")
+    write_manifest(studies / "scans.csv", TABLE)
+    with Site(studies, {}) as site:
+        others = {"phantom-4": site.draft("phantom-4"), "phantom-5": sides_swapped(truth(5))}
+        for name, label in (CORRECTED | others).items():
+            assert site.submit(name, label).is_success
+    return studies
+
+
 @pytest.mark.parametrize("layout", ["dataset", "nnunet", "decathlon"])
-def test_exported_corrections_can_be_imported_again(site, tmp_path, layout):
-    site.submit("phantom-1", truth(1))
-    site.submit("phantom-3", sides_swapped(truth(3)))
-    arguments = ("export", site.studies, "--out", tmp_path / "exported", "--format", layout)
-    assert [command(*arguments).status for _ in range(2)] == [0, 2]
-    labels, _ = imported(tmp_path / "exported")
-    assert list(labels) == ["phantom-1"]
-    assert same(labels["phantom-1"], truth(1))
+def test_an_export_misleads_nobody_and_can_be_imported_again(worked, tmp_path, layout):
+    out, expected = tmp_path / "exported", dict(CORRECTED)
+    result, again = (command("export", worked, "--out", out, "--format", layout) for _ in range(2))
+    assert (result.status, again.status) == (0, 2)
+    assert "phantom-4 is left out: its test label is the model's own draft" in result.out
+
+    if layout == "decathlon":
+        assert "phantom-1 is left out" in result.out
+        del expected["phantom-1"]
+    if layout == "nnunet":
+        assert json.loads((out / "dataset.json").read_text())["labels"]["ignore"] == 5
+        partial = read_scan(out / "labelsTr/phantom-1.nii.gz").voxels
+        assert set(partial[np.isin(truth().voxels, (1, 2, 3))].tolist()) == {5}
+        assert read_scan(out / "labelsTr/phantom-0.nii.gz").voxels.max() == 4
+        assert json.loads((out / "splits_final.json").read_text()) == [
+            {"train": ["phantom-1"], "val": ["phantom-0", "phantom-2"]},
+            {"train": ["phantom-0", "phantom-2"], "val": ["phantom-1"]},
+        ]
+    labels, entries = imported(out)
+    assert entries == {name: TABLE[name] for name in expected}
+    assert all(same(labels[name], label) for name, label in expected.items())
+
+
+def test_a_locked_patient_is_known_by_the_dicom_tags_too(tmp_path):
+    lay_out(tmp_path, {"scans.csv": "id,split\na,test\n"})
+    for name in "ab":
+        write_series(scan().cropped(np.s_[:4, :4, :]), tmp_path / "images" / name)
+    assert [example.locked for example in examples_in(tmp_path, unlabelled=True)] == [True, True]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_recipe_as_people_save_it(tmp_path, encoding, newline):
+    text = f"```toml\n# 5 µm, für Zoë\n{(RECIPES / 'tassnet.toml').read_text()}```"
+    text = text.replace("dimensions = 3", 'dimensions = "3"')
+    if encoding != "cp1252":
+        text = re.sub('"(.*?)"', r"“\1”", text).replace(" = ", "\xa0=\xa0")
+    (tmp_path / "mine.toml").write_text(text, encoding, newline=newline)
+    assert load_recipe(str(tmp_path / "mine.toml")) == load_recipe("tassnet")
 
 
 def test_onnx_gives_torchs_logits(tmp_path):

@@ -1,27 +1,22 @@
-import json
 import shutil
-import subprocess
-import sys
-from pathlib import Path
+from dataclasses import replace
 
-import nrrd
 import numpy as np
 import pydicom
 import pytest
+from nibabel import affines
+from pydicom.fileset import FileSet
 
 import biatrial
-from biatrial.errors import LabelError, VolumeFileError
+from biatrial.errors import VolumeFileError
 from biatrial.volumes.files import read_scan
-from biatrial.volumes.formats import dicom_seg
-from biatrial.volumes.labels import import_label, read_label
-from biatrial.volumes.structures import Structure
+from biatrial.volumes.finding import name_of, scans_at, scans_in
+from biatrial.volumes.labels import read_label
 from tests.core.test_files import assert_reads_as
-from tests.dicom import PATIENT_ID, item, write_enhanced, write_series
+from tests.dicom import ANONYMISERS, PATIENT_ID, edited, item, write_enhanced, write_series
 from tests.support import (
-    NAMES,
     command,
     dices,
-    renumbered,
     same,
     saved,
     scan,
@@ -75,6 +70,183 @@ def test_the_magnitude_series_that_is_called_lge_is_taken(tmp_path):
     assert_reads_as(tmp_path, SCAN)
 
 
+OTHER = SCAN.with_voxels(SCAN.voxels + 9)
+THICK = replace(OTHER, affine=OTHER.affine * (1, 1, 2, 1))
+LGE = {"SeriesDescription": "3D LGE"}
+
+
+def kind(*words):
+    return {"ImageType": ["ORIGINAL", "PRIMARY", *words]}
+
+
+@pytest.mark.parametrize(
+    "title", ["3DLGE_nav", "LateGad", "t1 late enh", "3D DE", "Delayed-Enhancement", "LGE post MRA"]
+)
+def test_the_lge_is_known_by_its_name_and_the_choice_is_told(tmp_path, caplog, title):
+    write_series(OTHER, tmp_path, SeriesDescription="whole heart")
+    write_series(SCAN, tmp_path, SeriesDescription=title)
+    assert_reads_as(tmp_path, SCAN)
+    assert f"series 7 {title!r} (16 slices, 4 mm apart, M) is taken" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "title",
+    ["bilateral PV", "interpolated", "MRA late phase", "volume de base", "trigger delay", "WIDE"],
+)
+def test_part_of_a_word_and_a_late_angiogram_are_no_lge(tmp_path, title):
+    write_series(OTHER, tmp_path / "other", SeriesDescription=title)
+    write_series(SCAN, tmp_path / "ir")
+    with pytest.raises(VolumeFileError, match=rf"several series.*such as ir/IM.*{title}"):
+        read_scan(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("volume", "tags"),
+    [
+        (THICK, LGE),
+        (OTHER, LGE | {"MRAcquisitionType": "2D"}),
+        (OTHER, LGE | {"ImageType": ["DERIVED", "SECONDARY", "MPR"]}),
+        (OTHER, LGE | {"Modality": "CT"}),
+    ],
+)
+def test_a_2d_stack_or_a_reformat_never_beats_the_3d_scan(tmp_path, volume, tags):
+    write_series(volume, tmp_path, **tags)
+    write_series(SCAN, tmp_path)
+    assert_reads_as(tmp_path, SCAN)
+
+
+def test_an_angiogram_is_not_taken_for_want_of_a_3d_lge(tmp_path):
+    write_series(SCAN, tmp_path, SeriesDescription="CE-MRA")
+    assert_reads_as(tmp_path, SCAN)
+    write_series(THICK, tmp_path, **LGE)
+    with pytest.raises(VolumeFileError, match="several series"):
+        read_scan(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (lambda files: files[5].unlink(), "a slice is missing"),
+        (lambda files: [file.unlink() for file in files[8:]], "several series"),
+        (lambda files: files[5].write_bytes(files[5].read_bytes()[:-900]), r"IM.*damaged"),
+        (lambda files: files[5].write_bytes(files[5].read_bytes()[:200]), "a slice is missing"),
+        (lambda files: edited(files, ImagePositionPatient=None), "lack ImagePositionPatient"),
+        (lambda files: edited(files, PixelSpacing=[0, 0]), "lack ImagePositionPatient"),
+        (lambda files: write_series(OTHER, files[0].parent, SeriesInstanceUID="1.2", **LGE),
+         "one position"),
+    ],
+)  # fmt: skip
+def test_a_faulty_lge_is_never_passed_over_for_another_series(tmp_path, fault, message):
+    write_series(OTHER, tmp_path, SeriesDescription="whole heart")
+    fault(write_series(SCAN, tmp_path, SeriesInstanceUID="1.2", **LGE))
+    with pytest.raises(VolumeFileError, match=message) as refusal:
+        read_scan(tmp_path)
+    assert ("damaged" in str(refusal.value)) == ("damaged" in message)
+
+
+def test_slices_that_were_sent_twice_under_new_uids_are_read_once(tmp_path):
+    for _ in range(2):
+        write_series(SCAN, tmp_path, SeriesInstanceUID="1.2")
+    assert_reads_as(tmp_path, SCAN)
+
+
+def test_stacks_that_are_not_lined_up_are_refused(tmp_path):
+    aside = replace(SCAN, affine=SCAN.affine @ affines.from_matvec(np.eye(3), (6, 0, 0)))
+    write_series(SCAN.cropped(np.s_[:, :, :8]), tmp_path, SeriesInstanceUID="1.2")
+    write_series(aside.cropped(np.s_[:, :, 8:]), tmp_path, SeriesInstanceUID="1.2")
+    with pytest.raises(VolumeFileError, match="not lined up"):
+        read_scan(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("tags", "whose"),
+    [({"PatientID": "B"}, "2 patients"), ({"StudyInstanceUID": "1.2"}, "2 studies")],
+)
+def test_two_patients_or_visits_never_yield_one(tmp_path, tags, whose):
+    write_series(SCAN, tmp_path / "a", **LGE)
+    write_series(OTHER, tmp_path / "b", **tags)
+    with pytest.raises(VolumeFileError, match=f"of {whose}.*a/IM.*b/IM"):
+        read_scan(tmp_path)
+    assert scans_at(tmp_path) == [tmp_path / "a", tmp_path / "b"]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "unwanted"),
+    [
+        (kind("M_IR", "M", "IR"), kind("CR_IR", "CR", "IR")),
+        (kind("M_IR", "M", "IR"), kind("M_FFE", "M", "FFE")),
+        (kind("M_FFE", "M", "FFE"), kind("PHASE MAP", "P", "FFE")),
+        (kind("W", "W", "DERIVED"), kind("IP", "IP", "DERIVED")),
+        ({"SeriesDescription": "3D_IR_MAG"}, {"SeriesDescription": "3D_IR_PSIR"}),
+    ],
+)
+def test_of_several_kinds_of_image_in_one_series_the_magnitude_is_read(tmp_path, wanted, unwanted):
+    write_series(OTHER, tmp_path, SeriesInstanceUID="1.2", **unwanted)
+    write_series(SCAN, tmp_path, SeriesInstanceUID="1.2", **wanted)
+    assert_reads_as(tmp_path, SCAN)
+
+
+def test_ge_names_the_kind_in_a_tag_of_its_own(tmp_path):
+    for code, volume in enumerate((SCAN, OTHER)):
+        for file in write_series(volume, tmp_path, SeriesInstanceUID="1.2", Manufacturer="GE"):
+            dataset = pydicom.dcmread(file)
+            dataset.private_block(0x43, "GEMS_PARM_01", create=True).add_new(0x2F, "SS", code)
+            dataset.save_as(file)
+    assert_reads_as(tmp_path, SCAN)
+
+
+def test_an_enhanced_file_of_several_kinds(tmp_path):
+    assert_reads_as(write_enhanced(SCAN, tmp_path / "a", ("MAGNITUDE", "REAL", "PHASE")), SCAN)
+
+
+def test_two_echoes_are_listed_and_one_file_chooses(tmp_path):
+    files = write_series(SCAN, tmp_path, SeriesInstanceUID="1.2", EchoNumbers=1)
+    write_series(OTHER, tmp_path, SeriesInstanceUID="1.2", EchoNumbers=2)
+    with pytest.raises(VolumeFileError, match="several series"):
+        read_scan(tmp_path)
+    assert_reads_as(files[0], SCAN)
+
+
+@pytest.mark.parametrize("start", ["magic", "header", "explicit", "implicit"])
+def test_files_with_no_preamble(tmp_path, start):
+    for file in write_series(SCAN, tmp_path):
+        if cut := {"magic": 128, "header": 132}.get(start):
+            file.write_bytes(file.read_bytes()[cut:])
+        else:
+            item(**{e.keyword: e.value for e in pydicom.dcmread(file)}).save_as(
+                file, implicit_vr=start == "implicit", little_endian=True
+            )
+    assert_reads_as(tmp_path, SCAN)
+    assert_reads_as(file, SCAN)
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+@pytest.mark.parametrize("way", ANONYMISERS)
+def test_what_anonymisers_leave_is_read(tmp_path, way):
+    survey = write_series(OTHER.cropped(np.s_[:9, :9, :3]), tmp_path, SeriesNumber=1)
+    edited(write_series(SCAN, tmp_path) + survey, **ANONYMISERS[way])
+    assert_reads_as(tmp_path, SCAN)
+
+
+def test_a_dicomdir_stands_for_its_folder(tmp_path):
+    tags = {"StudyDate": "20240102", "StudyTime": "0900", "StudyID": "1"}
+    disc = FileSet()
+    for file in write_series(SCAN, tmp_path / "loose", **tags):
+        disc.add(file)
+    disc.write(tmp_path / "disc")
+    assert_reads_as(tmp_path / "disc", SCAN)
+    assert_reads_as(tmp_path / "disc/DICOMDIR", SCAN)
+    assert [name_of(scan) for scan in scans_at(tmp_path / "disc/DICOMDIR")] == ["disc"]
+
+
+def test_every_scan_in_a_folder_is_found(tmp_path):
+    saved(SCAN, tmp_path / "a.nii"), saved(LABEL, tmp_path / "a label.seg.nrrd")
+    write_series(SCAN, tmp_path / "b/7"), write_enhanced(SCAN, tmp_path / "c.dcm")
+    (tmp_path / "empty").mkdir()
+    assert list(scans_in(tmp_path)) == ["a", "b", "c"]
+    assert scans_at(tmp_path / "b") == [tmp_path / "b"]
+
+
 @pytest.mark.parametrize(
     ("offset", "message"),
     [(None, "a slice is missing after slice 5"), (0.3, "uneven"), (1, "time series")],
@@ -98,68 +270,6 @@ def test_segment_gives_the_niftis_draft_and_a_seg(tmp_path):
     assert nifti.name == "visit 1.nii.gz"
     assert dices(nifti, biatrial.segment(scan_file())).min() > 0.98
     assert same(seg, nifti)
-
-
-def written(label, folder):
-    dicom_seg.encode(label, folder / "scan", "test", corrected=True).save_as(folder / "seg.dcm")
-    return folder / "seg.dcm"
-
-
-@pytest.mark.parametrize("codes", ["LPS", "LPI", "PSR"])
-@pytest.mark.parametrize("enhanced", [False, True])
-def test_a_seg_is_placed_by_position_and_an_empty_class_shifts_nothing(tmp_path, codes, enhanced):
-    write = write_enhanced if enhanced else write_series
-    write(SCAN.reoriented(codes), tmp_path / "scan")
-    label = renumbered(LABEL, [0, 0, 2, 3, 4])
-    label.voxels[:, :, [0, 7, 8, 14]] = 0
-    assert same(read_label(written(label, tmp_path)), label)
-
-
-def test_an_independent_reader_agrees_despite_a_faulty_procedure_code(tmp_path):
-    write_series(SCAN, tmp_path / "scan", ProcedureCodeSequence=[item(CodeValue="MR1")])
-    dataset = pydicom.dcmread(written(LABEL, tmp_path))
-    assert "ProcedureCodeSequence" not in dataset
-    assert dataset.PatientID == PATIENT_ID
-    dcmqi = Path(sys.executable).with_name("segimage2itkimage")  # what 3D Slicer reads a SEG with
-    subprocess.run(
-        [dcmqi, "--inputDICOM", "seg.dcm", "--outputDirectory", "."], cwd=tmp_path, check=True
-    )
-    segments = json.loads((tmp_path / "meta.json").read_text())["segmentAttributes"]
-    assert [segment["SegmentLabel"] for (segment,) in segments] == NAMES
-    for structure in Structure:
-        file = tmp_path / f"{structure.value}.nrrd"
-        mask = import_label(file, "one", names={structure.value: structure.title}).label
-        assert np.array_equal(mask.placed_on(LABEL.grid).voxels > 0, LABEL.voxels == structure)
-
-
-def test_segments_with_other_names_are_matched_by_code(tmp_path):
-    write_series(SCAN, tmp_path / "scan")
-    dataset = pydicom.dcmread(written(LABEL, tmp_path))
-    for segment in dataset.SegmentSequence:
-        segment.SegmentLabel = f"Segment_{segment.SegmentNumber}"
-    dataset.save_as(tmp_path / "seg.dcm")
-    assert same(read_label(tmp_path / "seg.dcm"), LABEL)
-
-
-@pytest.mark.parametrize(
-    ("seg", "masks"),
-    [
-        ("liver.dcm", ["liver_seg.nrrd"]),
-        ("partial_overlaps.dcm", [f"partial_overlaps-{n}.nrrd" for n in (1, 2, 3)]),
-    ],
-)
-def test_files_written_by_dcmqi(real_data, tmp_path, seg, masks):
-    folder = real_data / "formats/dcmqi"
-    with pytest.raises(LabelError, match="is unknown"):
-        read_label(folder / seg)
-    dataset = pydicom.dcmread(folder / seg)
-    for segment in dataset.SegmentSequence:
-        segment.SegmentLabel = "LA cavity"
-    dataset.save_as(tmp_path / seg)
-    grid = read_scan(folder / "ct-3slice").grid
-    assert grid.matches(read_scan(folder / masks[0]).grid)
-    expected = np.any([nrrd.read(str(folder / mask))[0] for mask in masks], axis=0)
-    assert np.array_equal(read_label(tmp_path / seg).placed_on(grid).voxels > 0, expected)
 
 
 @pytest.mark.parametrize("shape", [(576, 576, 88), (150, 150, 44)])

@@ -16,11 +16,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from biatrial.errors import VolumeFileError
-from biatrial.volumes.files import image_files, read_scan, write_volume
+from biatrial.volumes.files import files_of, image_files, read_scan, write_volume
 from biatrial.volumes.grid import FLIP_RAS_LPS
 from tests.support import label_maps, saved, scan, tilted
 
-SUFFIXES = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha"]
+SUFFIXES = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"]
 SMALL = tilted(scan().cropped(np.s_[60:72, 60:70, 10:16]))
 
 
@@ -160,6 +160,7 @@ def test_a_header_cannot_name_a_file_elsewhere(tmp_path):
         "a.nhdr": f"{start}data file: ../secret\n",
         "a.nrrd": f"{start}data file: {tmp_path / 'secret'}\n",
         "a.mha": f"{meta}../secret\n",
+        "a.mhd": f"{meta}{tmp_path / 'secret'}\n",
     }.items():
         (tmp_path / "in" / name).write_text(text)
         with pytest.raises(VolumeFileError, match="its data is not in the file"):
@@ -170,6 +171,53 @@ def test_an_old_nrrd_with_no_orientation_is_placed_as_itk_places_it(tmp_path):
     nrrd.write(str(tmp_path / "old.nrrd"), SMALL.voxels, {"spacings": [0.7, 0.7, 2.5]})
     expected = read_scan(through_itk(tmp_path / "old.nrrd", tmp_path / "new.nii"))
     assert_reads_as(tmp_path / "old.nrrd", expected)
+
+
+@pytest.mark.parametrize("suffix", [".nhdr", ".mhd"])
+def test_a_header_whose_data_was_left_behind_is_not_called_damaged(tmp_path, suffix):
+    path = through_itk(nifti(tmp_path / "source.nii"), tmp_path / f"a{suffix}")
+    _, data = files_of(path)
+    data.unlink()
+    with pytest.raises(
+        VolumeFileError, match=rf"voxels are in {data.name}, which is missing\. Copy"
+    ):
+        read_scan(path)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        b"space:=RAS",
+        b"sizes:=1 1 1",
+        b"note:=a\nnote:=b",
+        b"dimension: 3",
+        b"content: a\ncontent: b",
+    ],
+)
+@pytest.mark.parametrize("end", [b"", b"\n"])
+def test_an_nrrd_that_repeats_a_key(tmp_path, lines, end):
+    SimpleITK.WriteImage(
+        SimpleITK.ReadImage(nifti(tmp_path / "a.nii")), path := tmp_path / "a.nrrd"
+    )
+    path.write_bytes(path.read_bytes().replace(b"\n\n", b"\n%s\n\n" % lines, 1) + end)
+    assert_reads_as(path, SMALL)
+
+
+def test_an_nrrd_that_contradicts_itself_is_refused(tmp_path):
+    path = saved(SMALL, tmp_path / "a.nrrd")
+    path.write_bytes(path.read_bytes().replace(b"\n\n", b"\nspace: RAS\n\n", 1))
+    with pytest.raises(VolumeFileError, match="gives `space` two values"):
+        read_scan(path)
+
+
+@pytest.mark.parametrize(("true", "named"), [(".nii", ".nii.gz"), (".nii.gz", ".nii")])
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
+def test_a_nifti_that_was_packed_or_unpacked_on_its_way(tmp_path, true, named, kind):
+    kind(SMALL.voxels, SMALL.affine).to_filename(tmp_path / f"a{true}")
+    path = (tmp_path / f"a{true}").rename(tmp_path / f"b{named}")
+    assert_reads_as(path, SMALL)
+    write_volume(SMALL, tmp_path / "like.nii", like=path)
+    assert_reads_as(tmp_path / "like.nii", SMALL)
 
 
 def test_archive_litter_is_not_listed(tmp_path):

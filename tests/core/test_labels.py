@@ -6,12 +6,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from biatrial.errors import LabelError
-from biatrial.volumes.labels import import_label, read_label
+from biatrial.volumes.files import write_volume
+from biatrial.volumes.labels import import_label, read_label, read_untouched_draft
+from biatrial.volumes.origin import Origin
 from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.structures import CAVITIES, WALLS, Structure
 from tests.support import NAMES, dices, label_maps, renumbered, same, saved, three_class, truth
+
+LA_ONLY = renumbered(truth(), [0, 0, 0, 0, 4])
 
 
 @given(label_maps(), st.permutations(range(1, 9)), st.sampled_from([str, str.upper, str.lower]))
@@ -22,9 +27,38 @@ def test_names_decide_whatever_the_values_are(label, values, spelling):
         assert same(import_label(path, "a", names=names).label, label)
 
 
-def test_a_label_stored_as_floats_is_the_same_label(tmp_path):
-    floats = truth().with_voxels(truth().voxels * np.float32(1.0001))
-    assert same(read_label(saved(floats, tmp_path / "a.nii")), truth())
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda values: values * 1.0001,
+        lambda values: np.rint(values * 255 / 12) * 12 / 255,
+        lambda values: values * 0.99 + 0.02,
+        lambda values: np.where(values, values, np.nan),
+    ],
+)
+def test_a_label_that_went_through_floats_is_the_same_label(tmp_path, stored):
+    for label, scheme in ((truth(), None), (LA_ONLY, Scheme.LEFT_ATRIUM)):
+        path = saved(label.with_voxels(stored(label.voxels * np.float32(1))), tmp_path / "a.nii")
+        assert same(read_label(path, scheme), label)
+
+
+def test_an_interpolated_label_is_not_rounded(tmp_path):
+    blurred = truth().with_voxels(ndimage.uniform_filter1d(truth().voxels * np.float32(1), 2, 0))
+    with pytest.raises(LabelError, match="as an interpolated label does"):
+        read_label(saved(blurred, tmp_path / "a.nii"))
+
+
+@pytest.mark.parametrize("origin", [Origin.DRAFT, Origin.CORRECTION])
+def test_a_sealed_label_gives_its_origin_and_is_four_class_until_it_is_edited(tmp_path, origin):
+    write_volume(LA_ONLY, path := tmp_path / "a.nii", note=origin.seal(LA_ONLY, "model"))
+    imported = import_label(path, "a", Scheme.THREE_CLASS)
+    assert (imported.origin, same(imported.label, LA_ONLY)) == (origin, True)
+    assert bool(read_untouched_draft(path, "model")) == (origin is Origin.DRAFT)
+    assert read_untouched_draft(path, "another model") is None
+
+    write_volume(truth(), path, note=origin.seal(LA_ONLY, "model"))
+    assert import_label(path, "a").origin is Origin.UNKNOWN
+    assert read_untouched_draft(path) is None
 
 
 def test_a_merged_wall_goes_to_the_nearer_cavity(tmp_path):

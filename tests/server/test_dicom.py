@@ -2,12 +2,14 @@ import logging
 import shutil
 
 import pytest
+import SimpleITK
 
 from biatrial.errors import ArchiveError
+from biatrial.volumes.files import read_scan
 from biatrial.volumes.labels import read_label
 from tests.dicom import INSTITUTION, LOGIN, PATIENT_ID, Orthanc, write_enhanced, write_series
 from tests.server.clients import as_label
-from tests.support import command, dices, eventually, renumbered, same, scan, truth
+from tests.support import command, dices, eventually, renumbered, same, scan, scan_file, truth
 
 
 @pytest.fixture
@@ -47,6 +49,13 @@ def test_dicom_can_be_uploaded_as_files_or_as_a_zip(site, tmp_path):
     for draft in (site.draft("visit 2"), site.draft("visit 3"), as_label(lent, ".nrrd")):
         assert dices(draft, expected).min() > 0.98
     assert "single slice" in site.put("/datastore/image?image=one", files=slices[:1]).text
+
+
+def test_a_header_can_be_uploaded_with_its_data(site, tmp_path):
+    SimpleITK.WriteImage(SimpleITK.ReadImage(scan_file()), tmp_path / "Schädel.mhd")
+    pair = [("file", (path.name, path.read_bytes())) for path in tmp_path.glob("Schädel.*")]
+    assert site.put("/datastore/image", files=pair).json() == {"image": "Schädel"}
+    assert read_scan(site.studies / "Schädel.nrrd").digest() == scan().digest()
 
 
 def test_the_loop_on_an_archive_that_goes_down(open_site, orthanc, tmp_path, monkeypatch, caplog):

@@ -1,6 +1,7 @@
 """Sending corrections back to a DICOMweb archive. What is not sent is kept, and tried again."""
 
 import logging
+from datetime import datetime
 
 from biatrial.annotation.submissions import OUTSIDE_AUTHOR
 from biatrial.errors import BiatrialError
@@ -41,5 +42,9 @@ class SegUploader:
         label = read_own_label(revisions.file(revision))
         identity = f"{revision.created} {revision.checksum}"
         series = scans.file(scans.get(revision.scan))
-        self._archive.store(dicom_seg.encode(label, series, identity, corrected=True))
+        made = datetime.fromtimestamp(revision.created)
+        seg = dicom_seg.encode(
+            label, series, identity, not revision.accepted, revision.number, made
+        )
+        self._archive.store(seg)
         revisions.mark_archived(revision)

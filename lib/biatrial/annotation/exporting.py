@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from biatrial.annotation.loop import Loop
+from biatrial.datasets.exporting import Labelled
 from biatrial.datasets.manifest import Entry, Split
 from biatrial.volumes.labels import read_own_label
-from biatrial.volumes.volume import LabelMap, Scan
 
 
-def corrected_scans(loop: Loop) -> Iterator[tuple[str, Entry, Scan, LabelMap]]:
+def corrected_scans(loop: Loop) -> Iterator[Labelled]:
     """Each scan with its newest label, but for those that are set aside or flagged."""
     scans, revisions, statuses = loop.workspace.scans, loop.workspace.revisions, loop.worklist()
     locked = {status.scan.patient for status in statuses if status.scan.split == Split.TEST}
@@ -20,4 +20,5 @@ def corrected_scans(loop: Loop) -> Iterator[tuple[str, Entry, Scan, LabelMap]]:
                 scan = status.scan
                 split = Split.TEST if scan.patient in locked else Split(scan.split)
                 label = read_own_label(revisions.file(status.revision))
-                yield scan.id, Entry(scan.patient, scan.site, split), scans.read(scan), label
+                entry = Entry(scan.patient, scan.site, split)
+                yield Labelled(scan.id, entry, scans.read(scan), label, status.revision.origin)

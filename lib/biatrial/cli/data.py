@@ -1,6 +1,7 @@
 """Commands that bring data in, and take it out."""
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -59,7 +60,7 @@ def import_(
 ) -> None:
     """Make a DATASET of a public data set or of your own labels, and find repeated patients."""
     from biatrial.datasets.importing import import_cases
-    from biatrial.datasets.layouts import recognise
+    from biatrial.datasets.layouts import left_over, recognise
 
     values = dict(map(_named_value, value or ()))
     layout, cases = recognise(folder)
@@ -67,7 +68,7 @@ def import_(
         cases = [replace(case, values=values, scheme=scheme) for case in cases]
     typer.echo(f"{layout}: {len(cases)} scans")
     failed = False
-    for result in import_cases(cases, out, spacing, dry_run):
+    for result in chain(import_cases(cases, out, spacing, dry_run), left_over(folder, cases, out)):
         failed |= isinstance(result, Exception)
         typer.echo(result, err=isinstance(result, Exception))
     raise typer.Exit(2 if failed else 0)
@@ -95,7 +96,7 @@ def export(
     from biatrial.datasets import exporting
 
     cases = corrected_scans(Loop(source, Settings(workspace=workspace)))
-    typer.echo(f"{out}: {exporting.export(cases, out, exporting.Layout(layout))} scans.")
+    typer.echo("\n".join(exporting.export(cases, out, exporting.Layout(layout))))
 
 
 @commands.command()

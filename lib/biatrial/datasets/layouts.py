@@ -1,29 +1,31 @@
 """Public data sets as they are downloaded, and a lab's own labels: where each scan's files are."""
 
-import csv
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from biatrial.datasets.manifest import Entry, Split, entries_of
+import numpy as np
+
+from biatrial.datasets.folder import described
+from biatrial.datasets.manifest import Entry, Split, entries_of, scan_key
+from biatrial.datasets.spreadsheet import read_table
 from biatrial.errors import BiatrialError, LabelError
 from biatrial.text import normalised_name
-from biatrial.volumes.files import image_files, stem_of
+from biatrial.volumes.files import SUFFIXES, files_of, stem_of, suffix_of
+from biatrial.volumes.finding import label_files, scans_in
+from biatrial.volumes.formats.stored import visible_files
 from biatrial.volumes.grid import Spacing
 from biatrial.volumes.schemes import Scheme
-from biatrial.volumes.structures import Structure
 
-#: The name of a class that is both walls.
-WALL = "wall"
 #: The 2018 challenge's files have lost their spacing. It is inferred from their number of slices.
 _UTAH_SPACINGS: dict[int, Spacing] = {44: (0.625, 0.625, 2.5), 88: (0.625, 0.625, 1.25)}
-_SYNONYMS = {
-    "la": "LA cavity", "left atrium": "LA cavity", "laendo": "LA cavity", "lawall": "LA wall",
-    "ra": "RA cavity", "right atrium": "RA cavity", "walls": WALL, "atrial wall": WALL,
-    "left atrium wall": "LA wall", "right atrium wall": "RA wall",
-}  # fmt: skip
+_PAPERWORK = {".csv", ".db", ".docx", ".ini", ".json", ".md", ".pdf", ".tsv", ".txt", ".xlsx"}
+_PAPERWORK_NAMES = {"DICOMDIR", "LICENSE", "README"}
+_MOST_NAMED = 20
+_CHANNEL = re.compile(r"(.+)_(\d{4})")
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,8 @@ class CaseFiles:
     entry: Entry = field(default_factory=Entry)
     #: The true spacing by number of slices, for headers that say 1 mm.
     spacings: Mapping[int, Spacing] = field(default_factory=dict)
-
-
-def class_named(name: str) -> str | None:
-    """A structure's title, or `WALL`, for the names that data sets use."""
-    words = normalised_name(name)
-    structure = Structure.named(_SYNONYMS.get(words, words))
-    return structure.title if structure else WALL if _SYNONYMS.get(words, words) == WALL else None
+    #: Files that belong to it, and that biatrial has no use for.
+    unused: Sequence[Path] = ()
 
 
 def recognise(folder: Path) -> tuple[str, list[CaseFiles]]:
@@ -57,6 +54,32 @@ def recognise(folder: Path) -> tuple[str, list[CaseFiles]]:
         f"{folder}: it is in no known layout ({', '.join(_LAYOUTS)}). Unpack the download into "
         "it, or put your own files in images/ and labels/."
     )
+
+
+def left_over(folder: Path, cases: Sequence[CaseFiles], out: Path) -> Iterator[str | BiatrialError]:
+    """A word on each image that no case takes. Among the scans or the labels, it is an error."""
+    paths = [p for c in cases for p in (c.scan, c.label, *c.masks.values(), *c.unused) if p]
+    taken = {file for path in paths for file in files_of(path)}
+    strays: dict[Path, list[Path]] = defaultdict(list)
+    for file in visible_files(folder):
+        is_taken = file in taken or (not suffix_of(file.name) and taken.intersection(file.parents))
+        if not is_taken and _is_image(file) and not file.resolve().is_relative_to(out.resolve()):
+            strays[file.parent].append(file)
+    for parent, files in strays.items():
+        more = f" and {len(files) - _MOST_NAMED} more" * (len(files) > _MOST_NAMED)
+        names = ", ".join(map(str, files[:_MOST_NAMED])) + more
+        if any(part.startswith(("images", "labels")) for part in parent.relative_to(folder).parts):
+            yield BiatrialError(
+                f"{names}: not imported. A scan is DICOM or ends in {', '.join(SUFFIXES)}, and has "
+                "one label, of its own name. Rename, convert or remove it."
+            )
+        else:
+            yield f"{names}: not imported, being no part of this layout."
+
+
+def _is_image(file: Path) -> bool:
+    """Whether it may be one, in any format."""
+    return file.suffix.lower() not in _PAPERWORK and file.name.upper() not in _PAPERWORK_NAMES
 
 
 def _files(folder: Path, pattern: str) -> list[Path]:
@@ -80,20 +103,24 @@ def _mbas(folder: Path) -> Iterator[CaseFiles]:
 
 
 def _biatria(folder: Path) -> Iterator[CaseFiles]:
-    rows = {
-        row["image_ID"].strip(): row
-        for table in _files(folder, "patient_image_mapping.csv")
-        for row in csv.DictReader(table.read_text("utf-8-sig").splitlines())
-    }
+    rows = {}
+    for table in _files(folder, "patient_image_mapping.csv"):
+        _, lines = read_table(table, _is_mapping, "patient_ID,image_ID,Split")
+        for line in lines:
+            row = {normalised_name(heading): cell for heading, cell in line.cells.items()}
+            split = Split.TEST if row.get("split", "").casefold() == "test" else Split.ANY
+            rows[scan_key(row.get("image id", ""))] = Entry(row.get("patient id", ""), "", split)
     for scan in _files(folder, "images/*_image_*.nii.gz") if rows else ():
-        name, site = stem_of(scan.name), scan.parents[1].name
-        row = rows.get(name, {})
-        label = scan.parents[1] / "labels" / scan.name.replace("_image_", "_label_")
-        split = Split.TEST if row.get("Split", "").strip().casefold() == "test" else Split.ANY
-        entry = Entry(row.get("patient_ID", "").strip().casefold(), site, split)
+        name, site = stem_of(scan.name), scan.parents[1]
+        label = site / "labels" / scan.name.replace("_image_", "_label_")
+        entry = replace(rows.get(scan_key(name), Entry()), site=site.name)
         yield CaseFiles(
             name, scan, label if label.is_file() else None, Scheme.FOUR_CLASS, entry=entry
         )
+
+
+def _is_mapping(headings: list[str]) -> bool:
+    return {"patient id", "image id", "split"} <= set(map(normalised_name, headings))
 
 
 def _left_atrium_2018(folder: Path) -> Iterator[CaseFiles]:
@@ -113,37 +140,67 @@ def _lascarqs(folder: Path) -> Iterator[CaseFiles]:
         )
         label = _beside(scan, "atriumSegImgMO.nii.gz")
         name = f"{task}_{scan.parent.name}"
-        yield CaseFiles(name, scan, label, Scheme.LEFT_ATRIUM, spacings=_UTAH_SPACINGS)
+        scar = [scan.with_name("scarSegImgM.nii.gz")]
+        yield CaseFiles(name, scan, label, Scheme.LEFT_ATRIUM, spacings=_UTAH_SPACINGS, unused=scar)
 
 
-def _described(folder: Path) -> Iterator[CaseFiles]:
-    """The Decathlon maps values to names, and nnU-Net names to values."""
+def _nnunet(folder: Path) -> Iterator[CaseFiles]:
+    """Either version's layout, or the Decathlon's. Scans in `imagesTs` are locked for testing."""
     for path in _files(folder, "dataset.json"):
-        try:
-            description = json.loads(path.read_bytes())
-            is_nnunet = "channel_names" in description
-            pairs = [pair[::-1] if is_nnunet else pair for pair in description["labels"].items()]
-            values = {int(value): str(name) for value, name in pairs if int(value)}
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise LabelError(
-                f"{path}: it gives no value for each of its `labels`. Mend it."
-            ) from error
-        labels = image_files(path.with_name("labelsTr"))
-        for part in filter(Path.is_dir, map(path.with_name, ("imagesTr", "imagesTs"))):
-            for stem, scan in image_files(part).items():
-                if not is_nnunet or stem.endswith("_0000"):
-                    name = stem.removesuffix("_0000") if is_nnunet else stem
-                    yield CaseFiles(name, scan, labels.get(name), values=values)
+        parts = [part for part in ("Tr", "Ts") if path.with_name(f"images{part}").is_dir()]
+        values, lge = _description(path) if parts else ({}, 0)
+        cases = []
+        for part in parts:
+            labels = label_files(path.with_name(f"labels{part}"))
+            for name, scans in _channels(scans_in(path.with_name(f"images{part}")), labels).items():
+                if scan := scans.pop(lge, None) or scans.pop(None, None):
+                    others = list(scans.values())
+                    files = CaseFiles(name, scan, labels.get(name), values=values, unused=others)
+                    cases.append((part, files))
+        entries = entries_of(path.parent, [case.name for _, case in cases], learning=True)
+        for part, case in cases:
+            entry = entries[case.name]
+            yield replace(case, entry=replace(entry, split=Split.TEST) if part == "Ts" else entry)
+
+
+def _description(path: Path) -> tuple[dict[int, str], int]:
+    """The name of each value, and the LGE's channel.
+
+    Version 2 maps names to values; version 1 and the Decathlon map values to names.
+    """
+    try:
+        description = json.loads(path.read_bytes())
+        labels = description["labels"]
+        if all(key.isdecimal() for key in labels):
+            values = {int(key): str(name) for key, name in labels.items()}
+        else:  # a region of several values names none of them
+            single = {name: np.ravel(value) for name, value in labels.items()}
+            values = {int(value[0]): name for name, value in single.items() if len(value) == 1}
+        channels = description.get("channel_names") or description.get("modality") or {}
+        lge = [int(n) for n, name in channels.items() if "lge" in normalised_name(name).split()]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise LabelError(f"{path}: it gives no value for each of its `labels`. Mend it.") from error
+    return values, min(lge, default=0)
+
+
+def _channels(
+    scans: Mapping[str, Path], labels: Mapping[str, Path]
+) -> dict[str, dict[int | None, Path]]:
+    """Each case's files by channel. The Decathlon's have none, though a name may end in digits."""
+    found = {stem: _CHANNEL.fullmatch(stem) for stem in scans}
+    numbered = not scans.keys() & labels.keys() and any(s.endswith("_0000") for s in scans)
+    cases: dict[str, dict[int | None, Path]] = defaultdict(dict)
+    for stem, match in found.items():
+        name, channel = (match[1], int(match[2])) if numbered and match else (stem, None)
+        cases[name][channel] = scans[stem]
+    return cases
 
 
 def _own(folder: Path) -> Iterator[CaseFiles]:
     """`labels/NAME.suffix`, or a mask for each structure as `labels/NAME/STRUCTURE.suffix`."""
-    if not (folder / "images").is_dir():
-        return
-    labels = image_files(folder / "labels", missing_ok=True)
-    scans = image_files(folder / "images")
-    for name, entry in entries_of(folder, scans).items():
-        masks = image_files(folder / "labels" / name, missing_ok=True)
+    scans, labels = scans_in(folder / "images", missing_ok=True), label_files(folder / "labels")
+    for name, entry in described(folder, scans, learning=True).items() if scans else ():
+        masks = {} if name in labels else label_files(folder / "labels" / name)
         yield CaseFiles(name, scans[name], labels.get(name), masks=masks, entry=entry)
 
 
@@ -153,5 +210,5 @@ _LAYOUTS: dict[str, Callable[[Path], Iterator[CaseFiles]]] = {
     "BiAtria-LGE 100": _biatria,
     "2018 left-atrium challenge": _left_atrium_2018,
     "LAScarQS": _lascarqs,
-    "nnU-Net or Decathlon": _described,
+    "nnU-Net or Decathlon": _nnunet,
 }

@@ -1,5 +1,7 @@
 """Files that come with a request."""
 
+import itertools
+import re
 import shutil
 import tempfile
 import zipfile
@@ -7,18 +9,21 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import IO
 
 from fastapi import UploadFile
 
 from biatrial.annotation.loop import Loop
 from biatrial.errors import VolumeFileError
-from biatrial.volumes.files import SUFFIXES, is_dicom, suffix_of
+from biatrial.volumes.files import SUFFIXES, only_volume, read_stored, suffix_of, write_volume
+from biatrial.volumes.formats.stored import DETACHED, is_dicom
 
 MAX_UNZIPPED_BYTES = 2**31
 MAX_ZIPPED_FILES = 10_000
 
 _BEST_ZIP_RATIO = 200  # a series of real slices shrinks a few times
+_PLAIN_NAME = re.compile(r"[^.\0][^\0]{0,79}")
 
 
 @dataclass(frozen=True)
@@ -37,50 +42,107 @@ def scratch(loop: Loop) -> Iterator[Path]:
         yield Path(folder)
 
 
-def receive_file(upload: UploadFile, folder: Path, stem: str = "upload") -> Received:
+def receive_file(upload: UploadFile, folder: Path) -> Received:
     """Put one file in a folder. The client's name gives it nothing but its suffix."""
-    name = PureWindowsPath(upload.filename or "").name or "The upload"
-    path = folder / f"{stem}{suffix_of(name) or ''}"
-    with path.open("wb") as file:
-        shutil.copyfileobj(upload.file, file)
-    if path.suffix == ".nhdr":
-        raise VolumeFileError(f"{name}: it is a header without its data. Save it as .nrrd.")
-    return Received(path, name)
-
-
-def receive_scan(uploads: Sequence[UploadFile], folder: Path) -> Received:
-    """Put a scan in a folder: an image file, the files of a DICOM series, or a zip of those."""
-    if len(uploads) == 1 and suffix_of(uploads[0].filename or ""):
-        return receive_file(uploads[0], folder)
-    series = folder / "upload"
-    series.mkdir()
-    files = [receive_file(upload, series, str(n)) for n, upload in enumerate(uploads)]
-    name = files[0].name
-    if name.lower().endswith(".zip"):
-        _unzip(files[0], series)
-        name = name[: -len(".zip")]
-    for stray in [path for path in series.iterdir() if not is_dicom(path)]:
-        stray.unlink()
-    if not any(series.iterdir()):
+    name = _name_of(upload)
+    if suffix_of(name) in DETACHED:
         raise VolumeFileError(
-            f"{files[0].name}: not an image. Send DICOM, or one file that ends in "
-            f"{', '.join(SUFFIXES)}."
+            f"{name}: it is a header without its data. Send both files, or save it as .nrrd."
         )
-    return Received(series, name)
+    return Received(_copied(upload.file, folder / f"upload{suffix_of(name) or ''}"), name)
 
 
-def _unzip(archive: Received, folder: Path) -> None:
-    """Members get numbers for names, so none can land outside the folder."""
-    most = min(MAX_UNZIPPED_BYTES, archive.path.stat().st_size * _BEST_ZIP_RATIO)
-    try:
-        with zipfile.ZipFile(archive.path) as zipped:
-            members = zipped.infolist()
-            if len(members) > MAX_ZIPPED_FILES or sum(m.file_size for m in members) > most:
-                raise VolumeFileError(f"{archive.name}: it unpacks to too much. Zip one series.")
-            for number, member in enumerate(members):
-                with zipped.open(member) as source, (folder / f"{number}.dcm").open("wb") as target:
-                    shutil.copyfileobj(source, target)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+def receive_scan(
+    uploads: Sequence[UploadFile], folder: Path, series: str | None = None
+) -> Received:
+    """Put a scan in a folder: an image file, a header with its data, or DICOM, which may be zipped.
+
+    Of DICOM, only the LGE series is kept.
+
+    Raises:
+        SeveralSeriesError: if it is not plain which that is. Give one of its keys as `series`.
+    """
+    names = list(map(_name_of, uploads))
+    images = [name for name in names if suffix_of(name)]
+    if images and len(uploads) == 1:
+        return receive_file(uploads[0], folder)
+    if len(images) == 1 and len(uploads) == 2 and suffix_of(images[0]) in DETACHED:
+        return _joined(uploads, images[0], folder)
+    if images:
+        raise VolumeFileError(f"{images[0]}: it came with other files. Send one scan at a time.")
+
+    (dicom := folder / "upload").mkdir()
+    on_client = dict(_unpacked(uploads, dicom))
+    if not any(map(is_dicom, on_client)):
         raise VolumeFileError(
-            f"{archive.name}: it is damaged or has a password. Zip the series again."
-        ) from error
+            f"{names[0]}: not an image. Send DICOM, or one file that ends in {', '.join(SUFFIXES)}."
+        )
+    kept = _series_in(dicom, on_client, names[0], series)
+    for stray in on_client.keys() - kept:
+        stray.unlink()
+    is_zip = names[0].lower().endswith(".zip")
+    return Received(
+        dicom, names[0][: -len(".zip")] if is_zip else PurePosixPath(on_client[min(kept)]).name
+    )
+
+
+def _series_in(folder: Path, on_client: dict[Path, str], name: str, key: str | None) -> set[Path]:
+    from biatrial.volumes.formats.dicom import SeveralSeriesError, find_series  # slow to import
+
+    if key and folder / key not in on_client:
+        raise VolumeFileError(f"{name}: it has no series {key!r}. Send it again, and pick one.")
+    try:
+        found = find_series(folder / key if key else folder, name)
+    except SeveralSeriesError as error:
+        titles = {k: f"{t}, such as {on_client[folder / k]}" for k, t in error.candidates.items()}
+        raise SeveralSeriesError(
+            f"{name}: several series could be the LGE volume: {'; '.join(titles.values())}. "
+            "Pick one, or send its files alone.",
+            titles,
+        ) from None
+    return {frame.file for frame in found.frames}
+
+
+def _joined(uploads: Sequence[UploadFile], header: str, folder: Path) -> Received:
+    """A header and its data, as one NRRD."""
+    (pair := folder / "pair").mkdir()
+    for upload in uploads:
+        if not _PLAIN_NAME.fullmatch(name := _name_of(upload)):
+            raise VolumeFileError(f"{header}: {name!r} cannot name a file. Save it as .nrrd.")
+        _copied(upload.file, pair / name)
+    write_volume(only_volume(read_stored(pair / header, header), header), folder / "upload.nrrd")
+    return Received(folder / "upload.nrrd", header)
+
+
+def _unpacked(uploads: Sequence[UploadFile], folder: Path) -> Iterator[tuple[Path, str]]:
+    """Each file or member of a zip, and its name. It is stored under a number, so within folder."""
+    paths = (folder / f"{number}.dcm" for number in itertools.count())
+    room, places = MAX_UNZIPPED_BYTES, MAX_ZIPPED_FILES
+    for upload in uploads:
+        if not (name := _name_of(upload)).lower().endswith(".zip"):
+            yield _copied(upload.file, next(paths)), name
+            continue
+        try:
+            with zipfile.ZipFile(upload.file) as zipped:
+                members = [m for m in zipped.infolist() if not m.is_dir()]
+                size = sum(member.file_size for member in members)
+                room, places = room - size, places - len(members)
+                if min(room, places) < 0 or size > (upload.size or 0) * _BEST_ZIP_RATIO:
+                    raise VolumeFileError(f"{name}: it unpacks to too much. Zip one series.")
+                for member in members:
+                    with zipped.open(member) as content:
+                        yield _copied(content, next(paths)), member.filename
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise VolumeFileError(
+                f"{name}: it is damaged or has a password. Zip the series again."
+            ) from error
+
+
+def _name_of(upload: UploadFile) -> str:
+    return PureWindowsPath(upload.filename or "").name or "The upload"
+
+
+def _copied(content: IO[bytes], path: Path) -> Path:
+    with path.open("wb") as file:
+        shutil.copyfileobj(content, file)
+    return path

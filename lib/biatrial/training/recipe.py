@@ -1,5 +1,7 @@
 """Recipes: TOML files that say what to train and how."""
 
+import json
+import re
 import tomllib
 from pathlib import Path
 from typing import Self
@@ -12,6 +14,9 @@ from biatrial.segmentation.model import Architecture
 from biatrial.training.schedule import Schedule
 
 RECIPES = Path(__file__).with_name("recipes")
+
+#: What word processors and web pages put in place of plain characters, and what DOS leaves.
+_PLAIN = str.maketrans("“”‘’\xa0−–", "\"\"'' --", "\ufeff\u200b\x1a\0")  # noqa: RUF001
 
 
 class Recipe(Strict):
@@ -45,8 +50,15 @@ def load_recipe(name: str) -> Recipe:
             f"{name}: no such recipe. Give a TOML file or one of {', '.join(known)}."
         )
     try:
-        return Recipe.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise BiatrialError(f"{path}: not TOML in UTF-8 ({error}). Correct the recipe.") from error
+        return Recipe.model_validate(tomllib.loads(_as_typed(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise BiatrialError(f"{path}: not TOML ({error}). Correct the recipe.") from error
     except ValidationError as error:
         raise BiatrialError(f"{path}: {describe_invalid(error)}. Correct the recipe.") from error
+
+
+def _as_typed(path: Path) -> str:
+    """Keys and values are ASCII, so a comment in an old code page does no harm."""
+    text = path.read_text(json.detect_encoding(path.read_bytes()), "replace").translate(_PLAIN)
+    unfenced = re.sub(r"(?m)^```.*$", "", text)
+    return re.sub(r'(?<=[=\[,])( *)"([1-9]\d*)"', r"\1\2", unfenced)  # numbers in quotes

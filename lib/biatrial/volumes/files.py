@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -10,8 +11,8 @@ import numpy as np
 from biatrial.errors import VolumeFileError
 from biatrial.storage import atomic
 from biatrial.volumes.formats import nifti
-from biatrial.volumes.formats.stored import Stored
-from biatrial.volumes.grid import Grid, as_shape
+from biatrial.volumes.formats.stored import DETACHED, Stored, is_dicom, reading
+from biatrial.volumes.grid import Grid
 from biatrial.volumes.volume import Scan, Volume
 
 #: The module that reads each suffix. It is imported when a file needs it, with its library.
@@ -22,6 +23,7 @@ _READERS = {
     ".nrrd": "nrrd",
     ".nhdr": "nrrd",
     ".mha": "meta",
+    ".mhd": "meta",
 }
 SUFFIXES = tuple(_READERS)
 
@@ -43,12 +45,12 @@ def stem_of(name: str) -> str:
     return name[: len(name) - len(suffix)]
 
 
-def is_dicom(path: Path) -> bool:
-    """Whether a file begins as DICOM files do."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+def files_of(image: Path) -> list[Path]:
+    """An image file, and the file of its voxels if it is a header that has one."""
+    if (suffix := suffix_of(image.name)) in DETACHED:
+        with suppress(VolumeFileError), reading(image.name, "a header"):
+            return [image, _format(_READERS[suffix]).data_file(image, image.name)]
+    return [image]
 
 
 def image_files(folder: Path, missing_ok: bool = False) -> dict[str, Path]:
@@ -74,14 +76,18 @@ def read_stored(path: Path, name: str, segmentation: bool = False) -> Stored:
         name: what messages call it.
         segmentation: whether a DICOM file should be a SEG, or else an image.
     """
-    stored = read_unchecked(path, name, segmentation)
+    return checked(read_unchecked(path, name, segmentation), name)
+
+
+def checked(stored: Stored, name: str) -> Stored:
+    """What a file holds, if a scanner could have made it."""
     if stored.layers.dtype.kind not in "biuf":
         raise VolumeFileError(f"{name}: its voxels are colours or complex. Export the magnitude.")
-    check_geometry(Grid(as_shape(stored.layers.shape[:3]), stored.affine), name)
+    _check_geometry(stored.grid, name)
     return stored
 
 
-def check_geometry(grid: Grid, name: str) -> None:
+def _check_geometry(grid: Grid, name: str) -> None:
     """Refuse a grid that no scanner made. Converters write 1 mm where the spacing is lost."""
     spacing = grid.spacing
     extent = (spacing * grid.shape).max()
@@ -104,7 +110,9 @@ def read_unchecked(path: Path, name: str, segmentation: bool = False) -> Stored:
         raise VolumeFileError(f"{name}: there is no such file. Check the path.")
     if path.is_file() and (suffix := suffix_of(path.name)):
         return _format(_READERS[suffix]).read(path, name)
-    if is_dicom(path) or (path.is_dir() and not segmentation):
+    with reading(name, "DICOM"):
+        known = is_dicom(path) or (path.is_dir() and not segmentation)
+    if known:
         return _format("dicom_seg" if segmentation else "dicom").read(path, name)
     raise VolumeFileError(
         f"{name}: not an image. Give DICOM, or a file that ends in {', '.join(SUFFIXES)}."
@@ -119,14 +127,19 @@ def read_scan(path: Path, name: str | None = None) -> Scan:
     """
     name = name or path.name
     stored = read_stored(path, name)
+    voxels = only_volume(stored, name).voxels.astype(np.float32, copy=False)
+    if stored.layers.dtype.kind == "f":
+        voxels = np.where(np.isfinite(voxels), voxels, np.float32(0))
+    return Scan(voxels, stored.affine, name, stored.caution)
+
+
+def only_volume(stored: Stored, name: str) -> Volume:
+    """A file's one volume, in its own data type. What had to be assumed about it is logged."""
     if (volumes := stored.layers.shape[3]) > 1:
         raise VolumeFileError(f"{name}: it holds {volumes} volumes. Save the LGE volume by itself.")
     if stored.caution:
         logger.warning("%s: %s.", name, stored.caution)
-    voxels = stored.layers[..., 0].astype(np.float32, copy=False)
-    if stored.layers.dtype.kind == "f":
-        voxels = np.where(np.isfinite(voxels), voxels, np.float32(0))
-    return Scan(voxels, stored.affine, name, stored.caution)
+    return Volume(stored.layers[..., 0], stored.affine, name)
 
 
 def write_volume(volume: Volume, path: Path, like: Path | None = None, note: str = "") -> None:

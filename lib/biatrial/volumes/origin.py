@@ -4,8 +4,6 @@ import hashlib
 from enum import StrEnum
 from pathlib import Path
 
-from biatrial.errors import VolumeFileError
-from biatrial.volumes.files import read_stored
 from biatrial.volumes.volume import Volume
 
 
@@ -19,20 +17,30 @@ class Origin(StrEnum):
 
     def seal(self, label: Volume, made_from: str = "") -> str:
         """The text for a NIfTI header."""
+        if self is Origin.UNKNOWN:
+            return ""
         source = hashlib.sha256(made_from.encode()).hexdigest()
         return f"biatrial {self} {label.digest()[:24]} {source[:24]}"
 
+    @classmethod
+    def sealed(cls, label: Volume, note: str, made_from: str | None = None) -> Origin:
+        """What a header's seal says, if it is unbroken and, where that is asked, of the same."""
+        words = 3 if made_from is None else 4
+        for origin in (cls.DRAFT, cls.CORRECTION):
+            if origin in note:
+                seal = origin.seal(label, made_from or "")
+                if seal.split()[:words] == note.split()[:words]:
+                    return origin
+        return cls.UNKNOWN
+
 
 def origin_of(path: Path, made_from: str | None = None) -> Origin:
-    """What a file's seal says, if it is unbroken and, where that is asked, made from the same."""
+    """What a file's seal says. `import_label` and `read_untouched_draft` give its label too."""
+    from biatrial.errors import VolumeFileError
+    from biatrial.volumes.files import read_stored
+
     try:
         stored = read_stored(path, path.name)
     except VolumeFileError:
         return Origin.UNKNOWN
-    label, words = Volume(stored.layers[..., 0], stored.affine), 3 if made_from is None else 4
-    for origin in Origin:
-        if origin in stored.note:
-            seal = origin.seal(label, made_from or "")
-            if seal.split()[:words] == stored.note.split()[:words]:
-                return origin
-    return Origin.UNKNOWN
+    return Origin.sealed(Volume(stored.layers[..., 0], stored.affine), stored.note, made_from)

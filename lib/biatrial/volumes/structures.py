@@ -1,8 +1,13 @@
 """The four structures, with the values, names and colours that they have everywhere."""
 
+import re
 from enum import Enum, IntEnum
 
 from biatrial.text import normalised_name
+
+_NAME = re.compile(
+    r"(?P<side>la|ra|(left|right)atri(um|al))((?P<wall>wall)|cavity|endo|bloodpool)?"
+)
 
 
 class Structure(IntEnum):
@@ -15,8 +20,10 @@ class Structure(IntEnum):
 
     @classmethod
     def named(cls, name: str) -> Structure | None:
-        """The structure with this title, in any letter case and with any separator."""
-        return cls.__members__.get(normalised_name(name).upper().replace(" ", "_"))
+        """The structure that a name means, such as "LA_wall", "RAwall" or "left atrium"."""
+        if found := _NAME.fullmatch(normalised_name(name).replace(" ", "")):
+            return cls[f"{found['side'][0].upper()}A_{'WALL' if found['wall'] else 'CAVITY'}"]
+        return None
 
     @property
     def title(self) -> str:

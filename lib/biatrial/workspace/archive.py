@@ -24,7 +24,7 @@ from biatrial.datasets.manifest import Entry
 from biatrial.errors import ArchiveError, BiatrialError, ConflictError
 from biatrial.storage import atomic
 from biatrial.volumes.files import write_volume
-from biatrial.volumes.formats.dicom import LEAST_SLICES
+from biatrial.volumes.formats.choosing import LEAST_SLICES
 from biatrial.volumes.labels import read_label
 from biatrial.workspace.sources import Found
 

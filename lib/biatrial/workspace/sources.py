@@ -5,17 +5,17 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
 from biatrial.datasets.manifest import Entry
-from biatrial.errors import BiatrialError, ConflictError, NotFoundError, VolumeFileError
+from biatrial.errors import BiatrialError, ConflictError, NotFoundError
 from biatrial.storage import atomic, stamp_of
-from biatrial.volumes.files import is_dicom, suffix_of
-from biatrial.volumes.formats.stored import reading
+from biatrial.volumes.files import files_of, suffix_of
+from biatrial.volumes.finding import image_frames, is_scan_file, may_hold_scans
+from biatrial.volumes.formats.choosing import LEAST_SLICES
 
 _NEW_ID = re.compile(r"\w[^\x00-\x1f/\\:*?\"<>|]{0,99}")
 
@@ -65,7 +65,7 @@ class Folder:
     def is_current(self, path: str, stamp: str | None) -> bool:
         """Whether the sizes and times of its files are the same."""
         scan = self.root / path
-        return stamp == (_joint_stamp(_visible(scan)) if scan.is_dir() else stamp_of(scan))
+        return stamp == (_joint_stamp(_visible(scan)) if scan.is_dir() else _stamp(scan))
 
     def file(self, path: str, stamp: str | None) -> Path:
         """Where it is."""
@@ -86,9 +86,9 @@ class Folder:
     def _scans_in(self, folder: Path, prefix: str) -> Iterator[tuple[str, Found]]:
         entries = _visible(folder)
         for entry in entries:
-            if suffix_of(entry.name) not in (None, ".seg.nrrd") and (stamp := stamp_of(entry)):
+            if is_scan_file(entry.name) and (stamp := _stamp(Path(entry))):
                 yield prefix + entry.name, Found(stamp, Entry())
-            elif entry.is_dir() and entry.name not in ("labels", "__MACOSX"):
+            elif entry.is_dir() and may_hold_scans(entry.name):
                 real = Path(entry).resolve()
                 loops = folder.resolve().is_relative_to(real)
                 if real != self._home and not loops and os.access(real, os.R_OK | os.X_OK):
@@ -102,6 +102,11 @@ def _visible(folder: Path) -> list[os.DirEntry[str]]:
     return sorted((e for e in os.scandir(folder) if e.name[0] != "."), key=lambda e: e.name)
 
 
+def _stamp(image: Path) -> str | None:
+    """A detached header stays the same when its voxels are replaced."""
+    return " ".join(filter(None, map(stamp_of, files_of(image)))) or None
+
+
 def _joint_stamp(entries: list[os.DirEntry[str]]) -> str:
     """One stamp for the files of a folder that may be DICOM."""
     stamps = [stamp_of(entry) for entry in entries if not suffix_of(entry.name)]
@@ -112,19 +117,7 @@ def _joint_stamp(entries: list[os.DirEntry[str]]) -> str:
 def _volume_tags(folder: Path, stamp: str) -> Entry | None:
     """The patient and the site, if the folder's own files have MR slices enough for a volume."""
     files = [Path(entry) for entry in _visible(folder) if not suffix_of(entry.name)]
-    for file in files:
-        with suppress(OSError, VolumeFileError):  # it is named if the scan is opened
-            if is_dicom(file) and (tags := _mr_tags(file, len(files))):
-                return tags
+    for frame in image_frames(files):
+        if frame.text("Modality") in ("MR", "") and max(len(files), frame.count) >= LEAST_SLICES:
+            return Entry.from_tags(frame.header)
     return None
-
-
-def _mr_tags(file: Path, neighbours: int) -> Entry | None:
-    from biatrial.volumes.formats import dicom  # slow to import
-
-    with reading(file.name, "DICOM", *dicom.ERRORS):
-        header = dicom.header_of(file)
-        if header is None or header.get("Modality") != "MR":
-            return None
-        slices = max(neighbours, int(header.get("NumberOfFrames") or 1))
-        return Entry.from_tags(header) if slices >= dicom.LEAST_SLICES else None

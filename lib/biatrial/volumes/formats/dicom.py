@@ -1,122 +1,103 @@
 """DICOM images: classic or enhanced multi-frame, compressed or not, in any order, by any name."""
 
-import os
-import re
-import struct
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
 
 import numpy as np
-import pydicom
 import SimpleITK
 from nibabel import affines
 from numpy.typing import NDArray
-from pydicom import Dataset
-from pydicom.errors import BytesLengthException, InvalidDicomError
 
 from biatrial.errors import VolumeFileError
-from biatrial.volumes.formats.stored import Stored, check_size, reading
+from biatrial.volumes.formats.choosing import Summary, choose_series, is_magnitude
+from biatrial.volumes.formats.frames import ERRORS, Frame, frames_of, read_dataset
+from biatrial.volumes.formats.stored import Stored, check_size, reading, visible_files
 from biatrial.volumes.grid import FLIP_RAS_LPS, Grid
 
-#: Fewer slices than this are a survey or a 2D series, and cannot hold the atria.
-LEAST_SLICES = 12
-ERRORS = (InvalidDicomError, BytesLengthException, struct.error)
+SAME_PLACE_MM = 0.05
 
-_LGE_WORDS = re.compile(r"LGE|late|delay|PSIR|(?<![A-Z])M?DE(?![A-Z])", re.IGNORECASE)
-_SAME_PLACE_MM = 0.05
 _UNEVEN_SHARE = 0.04
-_NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}
+_MOST_LISTED = 12
+_SERIES_TAGS = ("PatientID", "SeriesNumber", "SeriesDescription", "Modality", "Rows", "Columns")
+
+#: Says which series was taken. A server silences it, since a description may name a patient.
+choices = logging.getLogger("biatrial.choices")
 
 
-@dataclass(frozen=True)
-class Frame:
-    """One slice: a classic file, or one of a multi-frame file's."""
+class SeveralSeriesError(VolumeFileError):
+    """It is not plain which series is the LGE."""
 
-    file: Path
-    header: Dataset
-    index: int = 0
-
-    def get(self, group: str, keyword: str) -> Any:
-        """An attribute from this frame's functional group, the shared one, or the file itself."""
-        own = self.header.get("PerFrameFunctionalGroupsSequence", [])[self.index : self.index + 1]
-        holders = (*own, *self.header.get("SharedFunctionalGroupsSequence", []))
-        places = [holder[group][0] for holder in holders if holder.get(group)]
-        return next((p.get(keyword) for p in (*places, self.header) if keyword in p), None)
-
-    @cached_property
-    def position(self) -> NDArray[np.float64]:
-        """Of the first pixel, in LPS millimetres."""
-        return np.array(self.get("PlanePositionSequence", "ImagePositionPatient"), float)
-
-    @cached_property
-    def axes(self) -> NDArray[np.float64]:
-        """The steps along a row and down a column, and the unit normal, as columns."""
-        cosines = self.get("PlaneOrientationSequence", "ImageOrientationPatient")
-        across, down = np.array(cosines, float).reshape(2, 3)
-        height, width = self.get("PixelMeasuresSequence", "PixelSpacing")
-        return np.column_stack([across * width, down * height, np.cross(across, down)])
-
-    @property
-    def rescale(self) -> tuple[float, float]:
-        """The slope and the intercept of its stored values."""
-        group = "PixelValueTransformationSequence"
-        return self.get(group, "RescaleSlope") or 1, self.get(group, "RescaleIntercept") or 0
-
-    @property
-    def is_magnitude(self) -> bool:
-        """Whether it is not the phase, or a phase-sensitive reconstruction."""
-        kinds = self.get("MRImageFrameTypeSequence", "ComplexImageComponent") or ""
-        return not _NOT_MAGNITUDE & {kinds, *self.header.get("ImageType", [])}
+    def __init__(self, message: str, candidates: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        #: What each is, by the name of a file of it.
+        self.candidates = candidates or {}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Series:
-    """Parallel frames of one series and size, in order along their normal."""
+    """Parallel frames of one series, size and kind."""
 
-    frames: list[Frame]
-
-    @classmethod
-    def of(cls, frames: list[Frame]) -> Self:
-        """Put parallel frames in order."""
-        normal = frames[0].axes[:, 2]
-        return cls(sorted(frames, key=lambda frame: frame.position @ normal))
+    frames: Sequence[Frame]
 
     def __str__(self) -> str:
-        first = self.frames[0]
-        title = f"{first.header.get('SeriesNumber', '')} {self.description!r}"
-        return f"series {title} ({len(self.frames)} slices, such as {first.file.name})"
+        first, summary = self.frames[0], self.summary
+        facts = (
+            f"{summary.slices} slices",
+            f"{summary.step_mm:.3g} mm apart" if summary.step_mm else "",
+            " ".join(first.image_type[2:4]),
+        )
+        title = filter(None, ("series", first.text("SeriesNumber"), repr(summary.description)))
+        return f"{' '.join(title)} ({', '.join(filter(None, facts))})"
 
-    @property
-    def description(self) -> str:
-        """What the scanner called it."""
-        return str(self.frames[0].header.get("SeriesDescription", ""))
+    @cached_property
+    def slices(self) -> list[list[Frame]]:
+        """The frames at each position, in order along their normal."""
+        if not self.frames[0].is_placed:
+            return [[frame] for frame in self.frames]
+        depths = np.array([frame.position for frame in self.frames]) @ self.frames[0].axes[:, 2]
+        order = depths.argsort(kind="stable")
+        starts = np.flatnonzero(np.diff(depths[order]) > SAME_PLACE_MM) + 1
+        return [[self.frames[n] for n in alike] for alike in np.split(order, starts)]
+
+    @cached_property
+    def positions(self) -> NDArray[np.float64]:
+        """Of the slices, shape (n, 3)."""
+        return np.array([alike[0].position for alike in self.slices])
 
     @property
     def gaps(self) -> NDArray[np.float64]:
-        """Millimetres from each frame to the next."""
-        return (
-            np.diff([frame.position for frame in self.frames], axis=0) @ self.frames[0].axes[:, 2]
-        )
+        """Millimetres from each slice to the next."""
+        return np.diff(self.positions, axis=0) @ self.frames[0].axes[:, 2]
+
+    @cached_property
+    def summary(self) -> Summary:
+        """What it is chosen by."""
+        step = float(self.gaps.min()) if len(self.gaps) and self.frames[0].is_placed else None
+        return self.frames[0].summary(len(self.slices), step, min(map(len, self.slices)))
+
+    def require_placed(self, name: str) -> None:
+        """Refuse frames that do not say where they lie."""
+        if not self.frames[0].is_placed:
+            raise VolumeFileError(
+                f"{name}: its images lack ImagePositionPatient, ImageOrientationPatient or "
+                "PixelSpacing, so they have no place in the patient. Export it again, and have "
+                "the anonymiser keep those."
+            )
 
     def grid(self, name: str) -> Grid:
         """Where the voxels lie.
 
         Raises:
-            VolumeFileError: unless the frames are evenly spaced.
+            VolumeFileError: unless the slices are evenly spaced.
         """
-        first, last, gaps = self.frames[0], self.frames[-1], self.gaps
-        if not len(gaps):
+        self.require_placed(name)
+        if not len(gaps := self.gaps):
             raise VolumeFileError(f"{name}: it is a single slice. Give the whole series.")
-        if gaps.min() < _SAME_PLACE_MM:
-            raise VolumeFileError(
-                f"{name}: it has several images at one position, as a time series has. "
-                "Export the LGE volume by itself."
-            )
-        usual = float(np.median(gaps))
+        usual = float(np.quantile(gaps, 0.5, method="lower"))
         for number in np.flatnonzero(abs(gaps - usual) > _UNEVEN_SHARE * usual):
             missing = gaps[number] > usual and abs(gaps[number] / usual % 1 - 0.5) > 0.4
             raise VolumeFileError(
@@ -124,106 +105,157 @@ class Series:
                 f"slice {number + 1}: the next is {gaps[number]:.3g} mm on, and the others are "
                 f"{usual:.3g} mm apart. Export the whole series again."
             )
-        axes = np.column_stack([first.axes[:, :2], (last.position - first.position) / len(gaps)])
-        shape = (first.header.Columns, first.header.Rows, len(self.frames))
-        return Grid(shape, FLIP_RAS_LPS @ affines.from_matvec(axes, first.position))
+        return self.lattice(np.arange(len(self.slices)), usual, name)
+
+    def lattice(self, numbers: NDArray[np.int64], step_mm: float, name: str) -> Grid:
+        """The grid in which the slices have these indices. `step_mm` serves if there is one."""
+        first, start = self.slices[0][0], self.positions[0]
+        axes = first.axes * (1, 1, step_mm)
+        if numbers[-1]:
+            axes[:, 2] = (self.positions[-1] - start) / numbers[-1]
+        places = np.array([frame.position for alike in self.slices for frame in alike])
+        due = start + np.outer(np.repeat(numbers, list(map(len, self.slices))), axes[:, 2])
+        if abs((places - due) @ np.linalg.pinv(axes).T).max() > 0.5:
+            raise VolumeFileError(
+                f"{name}: its slices are not lined up, as when two stacks are saved as one "
+                "series. Export the 3D volume by itself."
+            )
+        shape = (first.header.Columns, first.header.Rows, int(numbers[-1]) + 1)
+        return Grid(shape, FLIP_RAS_LPS @ affines.from_matvec(axes, start))
 
 
 def read(path: Path, name: str) -> Stored:
-    """Read the series that `find_series` finds."""
-    series = find_series(path, name)
-    with reading(name, "DICOM", *ERRORS):
-        grid = series.grid(name)
-        check_size(grid.shape, name)
-        voxels = np.empty(grid.shape[::-1], np.float32)
-        by_file = defaultdict(list)
-        for k, frame in enumerate(series.frames):
+    """Read the series that `find_series` finds. Second copies of a slice are passed over."""
+    series = find_series(path, name, announce=True)
+    header = series.frames[0].header
+    check_size(shape := (header.Columns, header.Rows, len(series.slices)), name)
+    by_file = defaultdict(list)
+    for k, alike in enumerate(series.slices):
+        for frame in alike:
             by_file[frame.file].append((k, frame))
-        for file, frames in by_file.items():
-            pixels = _pixels(file, frames[0][1].header, name)
-            for k, frame in frames:
-                voxels[k] = pixels[frame.index]
-        return Stored(voxels.T[..., None], grid.affine)
+    voxels, filled = np.empty(shape[::-1], np.float32), set()
+    for file, frames in by_file.items():
+        pixels = _pixels(frames[0][1], name if file == path else f"{name}, {file.name}")
+        for k, frame in frames:
+            if k in filled and not np.array_equal(voxels[k], pixels[frame.index], equal_nan=True):
+                raise VolumeFileError(
+                    f"{name}: {series} has several images at one position, as a time series has: "
+                    f"see slice {k + 1}, in {file.name}. Export the LGE volume by itself."
+                )
+            voxels[k] = pixels[frame.index]
+            filled.add(k)
+    return Stored(voxels.T[..., None], series.grid(name).affine)
 
 
-def find_series(path: Path, name: str) -> Series:
-    """The LGE volume in a folder and its subfolders; or, given one file, that file's series.
+def find_series(path: Path, name: str, announce: bool = False) -> Series:
+    """The LGE volume in a folder and its subfolders, or a DICOMDIR's; or one file's series.
 
     Raises:
-        VolumeFileError: if there is none, or several series could be the one.
+        VolumeFileError: if there is none.
+        SeveralSeriesError: if it is not plain which it is.
     """
+    folder = path if path.is_dir() else path.parent
     with reading(name, "DICOM", *ERRORS):
-        if path.is_file():
-            found = _grouped(frames_in([path]))
-            if found and len(found[0].frames) == 1:
-                beside = _grouped(frames_in(sorted(path.parent.iterdir())))
-                uid = found[0].frames[0].header.SOPInstanceUID
-                found = [s for s in beside if any(f.header.SOPInstanceUID == uid for f in s.frames)]
+        if path.is_dir() or path.name.upper() == "DICOMDIR":
+            found = _series_among(visible_files(folder), name)
+        elif len(own := frames_of(path)) > 1 and "ConcatenationUID" not in own[0].header:
+            found = _grouped(own)
         else:
-            found = _grouped(frames_in(sorted(path.rglob("*"))))
-        for is_likelier in (
-            lambda series: len(series.frames) >= LEAST_SLICES,
-            lambda series: series.frames[0].header.get("Modality") == "MR",
-            lambda series: (series.gaps > _SAME_PLACE_MM).all(),
-            lambda series: _LGE_WORDS.search(series.description),
-            lambda series: series.frames[0].is_magnitude,
-        ):
-            found = list(filter(is_likelier, found)) or found
+            beside = [file for file in folder.iterdir() if not file.name.startswith(".")]
+            found = _series_among({*beside, path}, name)
+            found = [series for series in found if any(f.file == path for f in series.frames)]
+        chosen, candidates = choose_series({series: series.summary for series in found})
     if not found:
         raise VolumeFileError(f"{name}: it holds no NIfTI, NRRD or DICOM image. Check the path.")
-    if len(found) > 1:
-        raise VolumeFileError(
-            f"{name}: several series could be the LGE volume: {'; '.join(map(str, found[:12]))}. "
-            "Give one file of the right series in place of the folder, or move that series to a "
-            "folder of its own."
-        )
-    return found[0]
+    if chosen is None:
+        raise _several(candidates, folder, name)
+    if announce and len(found) > 1:
+        choices.warning("%s: of %d series, %s is taken as the LGE.", name, len(found), chosen)
+    return chosen
 
 
-def header_of(file: str | os.PathLike[str]) -> Dataset | None:
-    """A file's attributes less its pixels; None if it is not DICOM."""
-    try:
-        return pydicom.dcmread(os.fspath(file), stop_before_pixels=True)
-    except InvalidDicomError, IsADirectoryError:
-        return None
+def _several(candidates: list[Series], folder: Path, name: str) -> SeveralSeriesError:
+    files = [min(f.file for f in series.frames).relative_to(folder) for series in candidates]
+    listed = [f"{series}, such as {file}" for series, file in zip(candidates, files, strict=True)]
+    patients = len({series.summary.patient for series in candidates})
+    studies = len({series.summary.study for series in candidates})
+    whose = (
+        f", of {patients} patients" if patients > 1 else f", of {studies} studies" * (studies > 1)
+    )
+    more = f"; and {len(listed) - _MOST_LISTED} more" * (len(listed) > _MOST_LISTED)
+    return SeveralSeriesError(
+        f"{name}: several series could be the LGE volume{whose}: "
+        f"{'; '.join(listed[:_MOST_LISTED])}{more}. Give one file of the right series in place "
+        "of the folder, or move that series to a folder of its own.",
+        {file.as_posix(): str(series) for series, file in zip(candidates, files, strict=True)},
+    )
 
 
-def frames_in(files: Iterable[Path]) -> Iterator[Frame]:
-    """The frames that have a place in the patient. Second copies and stray files are left out."""
-    seen = set()
-    for file in files:
-        if (header := header_of(file)) is None or "Rows" not in header:
-            continue
-        if header.SOPInstanceUID not in seen:
-            seen.add(header.SOPInstanceUID)
-            count = len(header.get("PerFrameFunctionalGroupsSequence", [])) or 1
-            frames = [Frame(file, header, index) for index in range(count)]
-            yield from (frame for frame in frames if frame.position.shape == (3,))
+def _series_among(files: Iterable[Path], name: str) -> list[Series]:
+    """A file that cannot be read does not stop the rest. If it is a slice, that is missed."""
+    frames, failure = [], None
+    for file in sorted(files):
+        try:
+            with reading(f"{name}, {file.name}", "DICOM", *ERRORS):
+                frames += frames_of(file)
+        except VolumeFileError as error:
+            choices.warning("%s", failure := error)
+    if failure and not frames:
+        raise failure
+    return _grouped(frames)
 
 
-def _grouped(frames: Iterable[Frame]) -> list[Series]:
-    stacks: dict[tuple[object, ...], list[list[Frame]]] = defaultdict(list)
+def _grouped(frames: Sequence[Frame]) -> list[Series]:
+    """An anonymiser may give every series one UID, or every slice a UID of its own."""
+    frames = [frame for frame in frames if not frame.is_segmentation]
+    counts = Counter(frame.text("SeriesInstanceUID") for frame in frames)
+
+    def identity(frame: Frame) -> Hashable:
+        uid = frame.text("SeriesInstanceUID")
+        uids = (uid, frame.text("StudyInstanceUID")) if counts[uid] > 1 else None
+        return uids, *map(frame.text, _SERIES_TAGS), frame.is_placed, is_magnitude(frame.image_type)
+
+    found: list[Series] = []
+    for alike in _split(frames, identity):
+        for stack in map(Series, _parallel(alike)):
+            repeats = len(stack.frames) > len(stack.slices)
+            found += map(Series, _split(stack.frames, lambda f: f.contrast)) if repeats else [stack]
+    return found
+
+
+def _split(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[list[Frame]]:
+    groups = defaultdict(list)
     for frame in frames:
-        header = frame.header
-        if header.get("Modality") != "SEG":
-            alike = stacks[
-                header.SeriesInstanceUID, header.Rows, header.Columns, frame.is_magnitude
-            ]
-            parallel = [s for s in alike if np.allclose(s[0].axes, frame.axes, atol=1e-3)]
-            if parallel:
-                parallel[0].append(frame)
-            else:
-                alike.append([frame])
-    return [Series.of(stack) for alike in stacks.values() for stack in alike]
+        groups[key(frame)].append(frame)
+    return list(groups.values())
 
 
-def _pixels(file: Path, header: Dataset, name: str) -> NDArray[np.float32]:
-    """A file's frames, rescaled. SimpleITK has every common decoder, which pydicom lacks."""
-    shape = (int(header.get("NumberOfFrames") or 1), header.Rows, header.Columns)
+def _parallel(frames: list[Frame]) -> Iterable[list[Frame]]:
+    axes = np.nan_to_num([frame.axes for frame in frames], posinf=0, neginf=0)
+    left = np.arange(len(frames))
+    while len(left):
+        alike = abs(axes[left] - axes[left[0]]).max(axis=(1, 2)) < 1e-3
+        yield [frames[n] for n in left[alike]]
+        left = left[~alike]
+
+
+def decoded(frame: Frame, name: str) -> NDArray[np.float32]:
+    """All the frames of its file. SimpleITK has every common decoder, which pydicom lacks."""
+    header = frame.header
+    shape = (frame.count, header.Rows, header.Columns)
     check_size(shape, name)
-    image = SimpleITK.ReadImage(file, SimpleITK.sitkFloat32, "GDCMImageIO")
-    pixels = SimpleITK.GetArrayFromImage(image).reshape(shape)
-    # It scales all the frames as it does the first, though each may have a scale of its own.
-    scales = [Frame(file, header, index).rescale for index in range(shape[0])]
-    slopes, intercepts = np.array(scales, np.float32).T[..., None, None]
-    return (pixels - intercepts[0]) * (slopes / slopes[0]) + intercepts
+    if header.preamble is None and not header.file_meta.TransferSyntaxUID.is_compressed:
+        slope, intercept = Frame(frame.file, header).rescale  # SimpleITK refuses some of these
+        stored = read_dataset(frame.file, pixels=True).pixel_array.reshape(shape)
+        return (stored * float(slope) + intercept).astype(np.float32)
+    image = SimpleITK.ReadImage(frame.file, SimpleITK.sitkFloat32, "GDCMImageIO")
+    return SimpleITK.GetArrayFromImage(image).reshape(shape)
+
+
+def _pixels(frame: Frame, name: str) -> NDArray[np.float32]:
+    with reading(name, "DICOM", *ERRORS):
+        pixels = decoded(frame, name)
+        # SimpleITK scales all the frames as it does the first, though each may have its own scale.
+        scales = [Frame(frame.file, frame.header, index).rescale for index in range(len(pixels))]
+        slopes, intercepts = np.array(scales, np.float32).T[..., None, None]
+        return (pixels - intercepts[0]) * (slopes / slopes[0]) + intercepts

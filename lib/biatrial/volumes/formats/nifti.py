@@ -2,40 +2,45 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import nibabel
 import numpy as np
 from isal import igzip
 from nibabel import orientations
 from nibabel.arrayproxy import ArrayProxy
-from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
 from numpy.typing import NDArray
 
 from biatrial.errors import VolumeFileError
-from biatrial.volumes.formats.stored import UNORIENTED, Stored, check_room, check_size, reading
+from biatrial.volumes.formats.stored import (
+    UNORIENTED,
+    MalformedError,
+    Stored,
+    check_room,
+    check_size,
+    reading,
+)
 from biatrial.volumes.grid import FLIP_RAS_LPS, Affine
 from biatrial.volumes.volume import Volume
 
 _SCANNER_CODE = 1
 _SLAB_VOXELS = 2**19
-_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # the codes of metres and microns
 
 
 def read(path: Path, name: str) -> Stored:
     """Read a file."""
-    with reading(name, "NIfTI", ImageFileError, HeaderDataError):
-        image = nibabel.load(path, mmap=False)
-        if not isinstance(image, nibabel.Nifti1Image):
-            raise ImageFileError("it holds no volume")
-        check_size(image.shape, name)
-        check_room(path, image.shape)
-        values = _values(image.dataobj, path).reshape(*image.shape[:3], -1, order="F")
-        affine, caution = _geometry(image.header, name)
-        affine[:3] *= _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1)
-        note = image.header["descrip"].item().decode("latin-1")
-        return Stored(values, affine, [], note, caution)
+    with reading(name, "NIfTI", HeaderDataError, WrapStructError), _opened(path) as stream:
+        header = _header(stream)
+        shape = header.get_data_shape()
+        check_size(shape, name)
+        check_room(path, shape)
+        values = _values(header, stream).reshape(*shape[:3], -1, order="F")
+        affine, caution = _geometry(header, name)
+        affine[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1)
+        return Stored(values, affine, [], header["descrip"].item().decode("latin-1"), caution)
 
 
 def write(volume: Volume, path: Path, like: Path | None, note: str) -> None:
@@ -49,27 +54,45 @@ def write(volume: Volume, path: Path, like: Path | None, note: str) -> None:
         image.set_sform(volume.affine, _SCANNER_CODE)
         image.header.set_xyzt_units("mm")
     else:
-        source = nibabel.load(like).header
+        with _opened(like) as stream:
+            source = _header(stream)
         quaternion = [f"quatern_{c}" for c in "bcd"] + [f"qoffset_{c}" for c in "xyz"]
         rows = [f"srow_{c}" for c in "xyz"]
         for key in ("pixdim", "xyzt_units", "qform_code", "sform_code", *quaternion, *rows):
-            image.header[key] = source[key]  # type: ignore[index]
+            image.header[key] = source[key]
     image.to_filename(path)
 
 
-def _values(proxy: Any, path: Path) -> NDArray[Any]:
-    """Shape (i, j, slices). Unpacked whole, a file would pass through two more buffers its size.
+def _opened(path: Path) -> IO[bytes]:
+    """By its content: browsers unpack a download, or mail programs cut a suffix, and say nothing.
 
     Inflating with zlib would take a quarter of a draft's time. ISA-L halves that.
     """
-    shape = (*proxy.shape[:2], math.prod(proxy.shape[2:]))
-    step = max(_SLAB_VOXELS // (shape[0] * shape[1]), 1)
-    with (igzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
-        layout = (shape, proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
-        stored = ArrayProxy(stream, layout, mmap=False)
-        values = np.empty(shape, stored[:1, :1, :1].dtype, order="F")
-        for first in range(0, shape[2], step):
-            values[:, :, first : first + step] = stored[:, :, first : first + step]
+    with path.open("rb") as file:
+        is_packed = file.read(2) == b"\x1f\x8b"
+    return igzip.open(path, "rb") if is_packed else path.open("rb")
+
+
+def _header(stream: IO[bytes]) -> Any:
+    """Its extensions are left unread."""
+    start = stream.read(nibabel.Nifti2Header.sizeof_hdr)
+    for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
+        if kind.may_contain_header(start):
+            return kind(start[: kind.sizeof_hdr])
+    raise MalformedError("it does not begin as one")
+
+
+def _values(header: Any, stream: IO[bytes]) -> NDArray[Any]:
+    """Shape (i, j, slices). Unpacked whole, a file would pass through two more buffers its size."""
+    width, height, *rest = header.get_data_shape()
+    shape, step = (width, height, math.prod(rest)), max(_SLAB_VOXELS // (width * height), 1)
+    slope, intercept = header.get_slope_inter()
+    offset = header.get_data_offset() or header.single_vox_offset
+    layout = (shape, header.get_data_dtype(), offset, slope or 1.0, intercept or 0.0)
+    stored = ArrayProxy(stream, layout, mmap=False)
+    values = np.empty(shape, stored[:1, :1, :1].dtype, order="F")
+    for first in range(0, shape[2], step):
+        values[:, :, first : first + step] = stored[:, :, first : first + step]
     return values
 
 

@@ -14,11 +14,13 @@ from isal import igzip
 from nibabel import affines, orientations
 from numpy.typing import NDArray
 
+from biatrial.errors import VolumeFileError
 from biatrial.volumes.formats.stored import (
     UNORIENTED,
     MalformedError,
     Segment,
     Stored,
+    beside_header,
     check_size,
     reading,
 )
@@ -39,18 +41,20 @@ _UNPACKERS: dict[str, Any] = {
     "bz2": bz2.open,
 }
 _PIECE_BYTES = 2**20
+#: The fields that decide what is read.
+_CASELESS = {"type", "encoding", "endian", "space"}
+_NUMERIC = {"dimension", "sizes", "spacings", "space directions", "space origin"}
 
 
 def read(path: Path, name: str) -> Stored:
     """Read a file."""
     with reading(name, "NRRD", nrrd.NRRDError), path.open("rb") as file:
-        header = nrrd.read_header(file)
+        fields, pairs = _header(file, name)
+        data = fields.pop("data file", None) or fields.pop("datafile", None)
+        header = nrrd.read_header(["NRRD0005", *(f"{k}: {v}" for k, v in fields.items())])
         check_size(header["sizes"].tolist(), name)
-        if header.pop("data file", None) or header.pop("datafile", None):
-            with _detached(path).open("rb") as data:
-                values = _values(header, data)
-        else:
-            values = _values(header, file)
+        with beside_header(path, data, name).open("rb") if data else file as stream:
+            values = _values(header, stream)
 
         if "space directions" in header:
             directions = np.asarray(header["space directions"], float)
@@ -59,18 +63,20 @@ def read(path: Path, name: str) -> Stored:
         else:
             spatial = np.flatnonzero(np.isfinite(header.get("spacings", [np.nan])))[:3]
             if len(spatial) < 3:
-                raise MalformedError("its header gives no voxel spacing")
+                raise VolumeFileError(
+                    f"{name}: its header gives no voxel spacing. Convert it from DICOM again."
+                )
             axes = np.diag(header["spacings"][spatial])
             origin = header.get("axis mins", np.zeros(values.ndim))[spatial]
-        space = header.get("space", "").lower()
-        codes = _SPACES.get(space, space.upper())
+        space = header.get("space", "").removesuffix("-time")
+        codes = _SPACES.get(space, space.upper().removesuffix("T"))
         oriented = codes in _SPACES.values()
         to_ras = np.diag([*orientations.axcodes2ornt(codes if oriented else "LPS")[:, 1], 1])
         values = np.moveaxis(values, spatial.tolist(), (0, 1, 2))
         return Stored(
             values.reshape(*values.shape[:3], -1, order="F"),
             to_ras @ affines.from_matvec(axes, origin),
-            _slicer_segments(header),
+            _slicer_segments(pairs),
             caution=None if oriented else UNORIENTED,
         )
 
@@ -88,21 +94,42 @@ def write(volume: Volume, path: Path) -> None:
     nrrd.write(str(path), volume.voxels, header, compression_level=1)
 
 
-def _detached(path: Path) -> Path:
-    """The data file that a header names. pynrrd drops the letters of it that are not ASCII."""
+def data_file(path: Path, name: str) -> Path:
+    """The file with the voxels."""
     with path.open("rb") as file:
-        line = next(line for line in file if line.startswith((b"data file:", b"datafile:")))
-    name = os.fsdecode(line.partition(b":")[2].strip()).removeprefix("./")
-    if path.suffix.lower() != ".nhdr" or Path(name).name != name:
-        raise MalformedError("its data is not in the file, or beside a .nhdr header")
-    return path.with_name(name)
+        fields, _ = _header(file, name)
+    data = fields.get("data file") or fields.get("datafile")
+    return beside_header(path, data, name) if data else path
+
+
+def _header(file: IO[bytes], name: str) -> tuple[dict[str, str], dict[str, str]]:
+    """The fields, and the `key:=value` pairs.
+
+    pynrrd would mix the two, refuse a key that repeats, and drop letters that are not ASCII.
+    """
+    if not file.readline(64).startswith(b"NRRD"):
+        raise MalformedError("it does not begin as one")
+    fields: dict[str, str] = {}
+    pairs: dict[str, str] = {}
+    while line := os.fsdecode(file.readline(_PIECE_BYTES)).strip():
+        key, _, value = line.partition(":")
+        if line.startswith("#"):
+            continue
+        if value.startswith("="):
+            pairs[key] = value[1:].strip()
+            continue
+        key = key.strip().lower()
+        value = value.strip().lower() if key in _CASELESS else value.strip()
+        if fields.setdefault(key, value) != value and key in _CASELESS | _NUMERIC:
+            raise VolumeFileError(f"{name}: its header gives `{key}` two values. Remove one.")
+    return fields, pairs
 
 
 def _values(header: Header, file: IO[bytes]) -> NDArray[Any]:
     """The voxels. pynrrd would unpack without limit, so it is given no more than they can take."""
-    if (unpacker := _UNPACKERS.get(header["encoding"])) is None:
-        return nrrd.read_data(header, file)
     most = math.prod(header["sizes"].tolist()) * np.dtype(float).itemsize + _PIECE_BYTES
+    if (unpacker := _UNPACKERS.get(header["encoding"])) is None:
+        return nrrd.read_data(header, io.BytesIO(file.read()))  # thus it allows a last newline
     stream, unpacked = unpacker(file), io.BytesIO()
     while piece := stream.read(_PIECE_BYTES):
         if unpacked.write(piece) and unpacked.tell() > most:
@@ -111,7 +138,7 @@ def _values(header: Header, file: IO[bytes]) -> NDArray[Any]:
     return nrrd.read_data(header | {"encoding": "raw"}, unpacked)
 
 
-def _slicer_segments(header: Header) -> list[Segment]:
+def _slicer_segments(header: dict[str, str]) -> list[Segment]:
     numbers = itertools.takewhile(lambda n: f"Segment{n}_Name" in header, itertools.count())
     # Before Slicer 4.11, each segment had a layer of its own and neither field.
     return [

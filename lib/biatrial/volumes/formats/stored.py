@@ -1,6 +1,8 @@
 """What every reader returns, and the limits that every reader keeps."""
 
 import math
+import re
+import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,10 +14,14 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from biatrial.errors import VolumeFileError
-from biatrial.volumes.grid import Affine
+from biatrial.volumes.grid import Affine, Grid, as_shape
+from biatrial.volumes.origin import Origin
 
 #: A 640 x 640 x 640 volume fits; an atrial scan is about a fifteenth of that.
 MAX_VOXELS = 2**28
+
+#: The headers whose voxels are in a second file.
+DETACHED = (".nhdr", ".mhd")
 
 UNORIENTED = (
     "its header gives no orientation, so it is taken as axial LPS. If the heart is mirrored or "
@@ -23,9 +29,13 @@ UNORIENTED = (
 )
 
 _BEST_COMPRESSION = 1100  # deflate cannot exceed 1032 to 1
+#: A file with no preamble begins with a low tag of group 2 or 8, and then a type or a short length.
+_FIRST_TAG = re.compile(
+    rb"DICM|[\x02\x08]\0[\0-\x60]\0([A-Z]{2}|.\0\0\0)|\0\x08\0[\0-\x60][A-Z]{2}", re.DOTALL
+)
 _UNREADABLE: tuple[Any, ...] = (
     OSError, EOFError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError,
-    RuntimeError, StopIteration, zlib.error, isal_zlib.error,
+    RuntimeError, StopIteration, struct.error, zlib.error, isal_zlib.error,
 )  # fmt: skip
 
 
@@ -49,10 +59,48 @@ class Stored:
     note: str = ""
     #: What had to be assumed about its geometry.
     caution: str | None = None
+    #: Whose work it is, in a format that has no room for a seal.
+    origin: Origin = Origin.UNKNOWN
+
+    @property
+    def grid(self) -> Grid:
+        """Where the voxels lie."""
+        return Grid(as_shape(self.layers.shape[:3]), self.affine)
 
 
 class MalformedError(ValueError):
     """A reader's own finding. Unlike a library's message, it is safe to show."""
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether a file begins as DICOM files do."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or bool(_FIRST_TAG.match(start))
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """The files in a folder and its subfolders, but for hidden ones."""
+    found: list[Path] = []
+    for parent, folders, files in folder.walk():
+        folders[:] = [name for name in folders if name[0] != "." and name != "__MACOSX"]
+        found += [parent / name for name in files if name[0] != "."]
+    return sorted(found)
+
+
+def beside_header(header: Path, data: str, name: str) -> Path:
+    """The file of voxels that a detached header names, which may lie nowhere but beside it."""
+    data = data.removeprefix("./")
+    if header.suffix.lower() not in DETACHED or Path(data).name != data or "%" in data:
+        raise VolumeFileError(
+            f"{name}: its data is not in the file, or in one file beside a "
+            f"{' or '.join(DETACHED)} header. Save it as .nrrd or .mha."
+        )
+    if not (path := header.parent / data).is_file():
+        raise VolumeFileError(f"{name}: its voxels are in {data}, which is missing. Copy both.")
+    return path
 
 
 def check_size(shape: Sequence[int], name: str) -> None:
@@ -79,6 +127,8 @@ def reading(name: str, kind: str, *own_errors: type[Exception]) -> Iterator[None
     failures: tuple[type[Exception], ...] = (*_UNREADABLE, *own_errors)
     try:
         yield
+    except PermissionError:
+        raise VolumeFileError(f"{name}: you may not read it. Change its permissions.") from None
     except failures as error:
         cause = f" ({error})" if isinstance(error, MalformedError) else ""
         raise VolumeFileError(
