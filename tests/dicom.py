@@ -4,6 +4,8 @@ import json
 import random
 import shutil
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx2
@@ -195,3 +197,39 @@ class Orthanc:
             return self.http.get("/system").is_success
         except httpx2.TransportError:
             return False
+
+
+class Proxy(ThreadingHTTPServer):
+    """Stands before an Orthanc. A test sets `fault`, which may answer in its place."""
+
+    def __init__(self, orthanc):
+        super().__init__(("127.0.0.1", 0), _Relay)
+        self.orthanc, self.fault = orthanc, lambda request: None
+        self.url = f"http://127.0.0.1:{self.server_port}/dicom-web"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *error):
+        self.shutdown()
+        super().__exit__(*error)
+
+
+class _Relay(BaseHTTPRequestHandler):
+    def do_GET(self):
+        http = self.server.orthanc.http
+        request = http.build_request(
+            self.command,
+            self.path,
+            headers={k: self.headers[k] for k in ("Accept", "Content-Type") if k in self.headers},
+            content=self.rfile.read(int(self.headers["Content-Length"] or 0)),
+        )
+        reply = self.server.fault(request) or http.send(request)
+        self.send_response(reply.status_code)
+        self.send_header("Content-Type", reply.headers.get("Content-Type", "text/plain"))
+        self.send_header("Content-Length", len(reply.content))
+        self.end_headers()
+        self.wfile.write(reply.content)
+
+    do_POST = do_GET  # noqa: N815
+
+    def log_message(self, *arguments):
+        pass

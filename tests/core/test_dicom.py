@@ -1,3 +1,4 @@
+import os
 import shutil
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from biatrial.errors import VolumeFileError
 from biatrial.volumes.files import read_scan
 from biatrial.volumes.finding import name_of, scans_at, scans_in
 from biatrial.volumes.labels import read_label
-from tests.core.test_files import assert_reads_as
+from tests.core.test_files import assert_reads_as, through_itk
 from tests.dicom import ANONYMISERS, PATIENT_ID, edited, item, write_enhanced, write_series
 from tests.support import (
     command,
@@ -237,6 +238,14 @@ def test_a_dicomdir_stands_for_its_folder(tmp_path):
     assert_reads_as(tmp_path / "disc", SCAN)
     assert_reads_as(tmp_path / "disc/DICOMDIR", SCAN)
     assert [name_of(scan) for scan in scans_at(tmp_path / "disc/DICOMDIR")] == ["disc"]
+
+
+def test_a_folder_whose_name_is_not_utf8(tmp_path):
+    write_series(SCAN, tmp_path / "a/dicom", "JPEG")
+    through_itk(saved(SCAN, tmp_path / "a/scan.nii"), tmp_path / "a/other.mhd")
+    folder = (tmp_path / "a").rename(tmp_path / os.fsdecode(b"M\xfcller"))
+    for name in ("dicom", "scan.nii", "other.mhd"):
+        assert_reads_as(folder / name, SCAN)
 
 
 def test_every_scan_in_a_folder_is_found(tmp_path):

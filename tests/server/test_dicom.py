@@ -59,7 +59,7 @@ def test_a_header_can_be_uploaded_with_its_data(site, tmp_path):
 
 
 def test_the_loop_on_an_archive_that_goes_down(open_site, orthanc, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("biatrial.workspace.archive._PAGE", 2)
+    monkeypatch.setattr("biatrial.workspace.dicomweb._PAGE", 2)
     caplog.set_level(logging.INFO, "biatrial")
     uids = [orthanc.load(write_series(scan(n), tmp_path / str(n), "RLE")) for n in (1, 3, 5)]
     orthanc.load(write_series(scan(), tmp_path / "ct", Modality="CT"))

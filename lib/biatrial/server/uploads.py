@@ -26,6 +26,15 @@ _BEST_ZIP_RATIO = 200  # a series of real slices shrinks a few times
 _PLAIN_NAME = re.compile(r"[^.\0][^\0]{0,79}")
 
 
+class PickSeriesError(VolumeFileError):
+    """An upload has several series that could be the LGE."""
+
+    def __init__(self, message: str, series: dict[str, str]) -> None:
+        super().__init__(message)
+        #: What each is, by the key that picks it.
+        self.series = series
+
+
 @dataclass(frozen=True)
 class Received:
     """An upload on disk: an image file, or a flat folder of DICOM."""
@@ -49,7 +58,9 @@ def receive_file(upload: UploadFile, folder: Path) -> Received:
         raise VolumeFileError(
             f"{name}: it is a header without its data. Send both files, or save it as .nrrd."
         )
-    return Received(_copied(upload.file, folder / f"upload{suffix_of(name) or ''}"), name)
+    # 3D Slicer gives every file the suffix in its settings, even a scan.
+    suffix = (suffix_of(name) or "").removeprefix(".seg")
+    return Received(_copied(upload.file, folder / f"upload{suffix}"), name)
 
 
 def receive_scan(
@@ -60,7 +71,7 @@ def receive_scan(
     Of DICOM, only the LGE series is kept.
 
     Raises:
-        SeveralSeriesError: if it is not plain which that is. Give one of its keys as `series`.
+        PickSeriesError: if it is not plain which that is. Give one of its keys as `series`.
     """
     names = list(map(_name_of, uploads))
     images = [name for name in names if suffix_of(name)]
@@ -95,7 +106,7 @@ def _series_in(folder: Path, on_client: dict[Path, str], name: str, key: str | N
         found = find_series(folder / key if key else folder, name)
     except SeveralSeriesError as error:
         titles = {k: f"{t}, such as {on_client[folder / k]}" for k, t in error.candidates.items()}
-        raise SeveralSeriesError(
+        raise PickSeriesError(
             f"{name}: several series could be the LGE volume: {'; '.join(titles.values())}. "
             "Pick one, or send its files alone.",
             titles,

@@ -4,20 +4,26 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol, Self
 
 from biatrial.datasets.manifest import Entry
-from biatrial.errors import BiatrialError, ConflictError, NotFoundError
+from biatrial.errors import BiatrialError, ConflictError, NotFoundError, VolumeFileError
 from biatrial.storage import atomic, stamp_of
 from biatrial.volumes.files import files_of, suffix_of
 from biatrial.volumes.finding import image_frames, is_scan_file, may_hold_scans
-from biatrial.volumes.formats.choosing import LEAST_SLICES
+from biatrial.volumes.formats.choosing import LEAST_SLICES, Summary, doubts
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+    from biatrial.volumes.formats.frames import Frame
 
 _NEW_ID = re.compile(r"\w[^\x00-\x1f/\\:*?\"<>|]{0,99}")
+_SAMPLED_FILES = 4  # to tell whether a folder has one series, without reading every header
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,21 @@ class Found:
     stamp: str
     #: What its DICOM tags say.
     tags: Entry
+    #: Why it is not offered until a person has picked it.
+    doubt: str = ""
+
+    @classmethod
+    def dicom(cls, stamp: str, header: Dataset, doubt: str) -> Self:
+        """A series, with the columns by which people know it."""
+        date = str(header.get("SeriesDate") or header.get("StudyDate") or "")
+        columns = {
+            "Date": re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", date),
+            "Description": str(header.get("SeriesDescription") or ""),
+        }
+        return cls(stamp, replace(Entry.from_tags(header), columns=columns), doubt)
+
+
+type _Series = tuple[Found, Summary]
 
 
 class ScanSource(Protocol):
@@ -60,12 +81,17 @@ class Folder:
 
     def listing(self) -> dict[str, Found]:
         """Every scan. Hidden files, labels and the workspace are passed over."""
-        return dict(self._scans_in(self.root, ""))
+        found: dict[str, Found] = {}
+        series = self._gather(self.root, "", found)
+        return found | _by_study(series)
 
     def is_current(self, path: str, stamp: str | None) -> bool:
         """Whether the sizes and times of its files are the same."""
         scan = self.root / path
-        return stamp == (_joint_stamp(_visible(scan)) if scan.is_dir() else _stamp(scan))
+        if suffix_of(path) and not scan.is_dir():
+            return stamp == _stamp(scan)
+        folder = scan if scan.is_dir() else scan.parent
+        return scan.exists() and stamp == _joint_stamp(_visible(folder))
 
     def file(self, path: str, stamp: str | None) -> Path:
         """Where it is."""
@@ -83,19 +109,32 @@ class Folder:
         with atomic(target) as staged:
             (shutil.copytree if upload.is_dir() else shutil.copyfile)(upload, staged)
 
-    def _scans_in(self, folder: Path, prefix: str) -> Iterator[tuple[str, Found]]:
-        entries = _visible(folder)
+    def _gather(self, folder: Path, prefix: str, found: dict[str, Found]) -> dict[str, _Series]:
+        """Add the scans below a folder to `found`, and return the series of its own files."""
+        entries, below = _visible(folder), dict[str, _Series]()
         for entry in entries:
             if is_scan_file(entry.name) and (stamp := _stamp(Path(entry))):
-                yield prefix + entry.name, Found(stamp, Entry())
+                found[prefix + entry.name] = Found(stamp, Entry())
             elif entry.is_dir() and may_hold_scans(entry.name):
                 real = Path(entry).resolve()
                 loops = folder.resolve().is_relative_to(real)
                 if real != self._home and not loops and os.access(real, os.R_OK | os.X_OK):
-                    yield from self._scans_in(Path(entry), f"{prefix}{entry.name}/")
-        stamp = _joint_stamp(entries)
-        if tags := _volume_tags(folder, stamp):
-            yield prefix.rstrip("/") or ".", Found(stamp, tags)
+                    below |= self._gather(Path(entry), f"{prefix}{entry.name}/", found)
+        found |= _by_study(below)
+        own = _series_in(folder, _joint_stamp(entries))
+        return {(prefix + file).rstrip("/") or ".": series for file, series in own.items()}
+
+
+def _by_study(neighbours: dict[str, _Series]) -> dict[str, Found]:
+    """Every series, since any may have a label already. All but a study's LGE must be picked."""
+    studies: dict[tuple[str, str], dict[str, Summary]] = defaultdict(dict)
+    for path, (_, summary) in neighbours.items():
+        studies[summary.patient, summary.study][path] = summary
+    known = {path: doubt for study in studies.values() for path, doubt in doubts(study).items()}
+    return {
+        path: replace(found, doubt=known.get(path, "Another series of its study is the LGE."))
+        for path, (found, _) in neighbours.items()
+    }
 
 
 def _visible(folder: Path) -> list[os.DirEntry[str]]:
@@ -114,10 +153,35 @@ def _joint_stamp(entries: list[os.DirEntry[str]]) -> str:
 
 
 @lru_cache(2**15)
-def _volume_tags(folder: Path, stamp: str) -> Entry | None:
-    """The patient and the site, if the folder's own files have MR slices enough for a volume."""
-    files = [Path(entry) for entry in _visible(folder) if not suffix_of(entry.name)]
-    for frame in image_frames(files):
-        if frame.text("Modality") in ("MR", "") and max(len(files), frame.count) >= LEAST_SLICES:
-            return Entry.from_tags(frame.header)
-    return None
+def _series_in(folder: Path, stamp: str) -> dict[str, _Series]:
+    """The volume that a folder's own files make, under "". If it is not plain which of several
+    that is, each is under the name of one of its files.
+    """
+    files = [Path(e) for e in _visible(folder) if e.is_file() and not suffix_of(e.name)]
+    step = max(len(files) // _SAMPLED_FILES, 1)
+    sample = list(image_frames({*files[::step], *files[-1:]}))
+    if len({(frame.text("SeriesInstanceUID"), frame.image_type) for frame in sample}) == 1:
+        volumes = {"": (sample[0], sample[0].summary(max(len(files), sample[0].count)))}
+    else:
+        volumes = _volumes_among(folder) if sample else {}
+    return {
+        name: (Found.dicom(stamp, frame.header, ""), summary)
+        for name, (frame, summary) in volumes.items()
+        if summary.modality in ("MR", "") and summary.slices >= LEAST_SLICES
+    }
+
+
+def _volumes_among(folder: Path) -> dict[str, tuple[Frame, Summary]]:
+    from biatrial.volumes.formats import dicom  # slow to import
+
+    try:
+        found = {"": dicom.find_series(folder, folder.name)}
+    except dicom.SeveralSeriesError as error:
+        found = error.candidates
+    except VolumeFileError:
+        return {}
+    return {
+        name: (series.frames[0], series.summary)
+        for name, series in found.items()
+        if series.frames[0].file.parent == folder
+    }

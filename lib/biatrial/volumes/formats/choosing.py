@@ -109,6 +109,24 @@ def choose_series[Key](series: Mapping[Key, Summary]) -> tuple[Key | None, list[
     return listed[0] if len(listed) == 1 else None, listed
 
 
+def doubts[Key](study: Mapping[Key, Summary]) -> dict[Key, str]:
+    """The series of a study that belong on a worklist, each with why a person must pick it, if so.
+
+    Repeats of the LGE, or of the only protocol, are each worth a label.
+    """
+    _, likely = choose_series(study)
+    large = {key: study[key] for key in likely if study[key].slices >= LEAST_SLICES}
+    protocols = {frozenset(study[key].words) for key in likely}
+
+    def doubt(summary: Summary) -> str:
+        if not summary.is_3d or summary.is_named_otherwise:
+            return "It does not look like a 3D LGE."
+        is_plain = summary.is_named_lge or len(protocols) == 1
+        return "" if is_plain else "Several series of its study could be the LGE."
+
+    return {key: doubt(summary) for key, summary in large.items()}
+
+
 def _best_kind[Key](images: Mapping[Key, Summary]) -> list[Key]:
     magnitudes = [key for key, s in images.items() if is_magnitude(s.image_type)] or list(images)
     best = [k for k in magnitudes if _BEST_KINDS & {*images[k].words, *images[k].image_type}]

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from biatrial.errors import VolumeFileError
 from biatrial.volumes.formats.choosing import Summary, choose_series, is_magnitude
 from biatrial.volumes.formats.frames import ERRORS, Frame, frames_of, read_dataset
-from biatrial.volumes.formats.stored import Stored, check_size, reading, visible_files
+from biatrial.volumes.formats.stored import Stored, check_size, for_itk, reading, visible_files
 from biatrial.volumes.grid import FLIP_RAS_LPS, Grid
 
 SAME_PLACE_MM = 0.05
@@ -31,9 +31,9 @@ choices = logging.getLogger("biatrial.choices")
 class SeveralSeriesError(VolumeFileError):
     """It is not plain which series is the LGE."""
 
-    def __init__(self, message: str, candidates: dict[str, str] | None = None) -> None:
+    def __init__(self, message: str, candidates: dict[str, Series] | None = None) -> None:
         super().__init__(message)
-        #: What each is, by the name of a file of it.
+        #: By the name of a file of each.
         self.candidates = candidates or {}
 
 
@@ -187,7 +187,7 @@ def _several(candidates: list[Series], folder: Path, name: str) -> SeveralSeries
         f"{name}: several series could be the LGE volume{whose}: "
         f"{'; '.join(listed[:_MOST_LISTED])}{more}. Give one file of the right series in place "
         "of the folder, or move that series to a folder of its own.",
-        {file.as_posix(): str(series) for series, file in zip(candidates, files, strict=True)},
+        {file.as_posix(): series for series, file in zip(candidates, files, strict=True)},
     )
 
 
@@ -248,7 +248,8 @@ def decoded(frame: Frame, name: str) -> NDArray[np.float32]:
         slope, intercept = Frame(frame.file, header).rescale  # SimpleITK refuses some of these
         stored = read_dataset(frame.file, pixels=True).pixel_array.reshape(shape)
         return (stored * float(slope) + intercept).astype(np.float32)
-    image = SimpleITK.ReadImage(frame.file, SimpleITK.sitkFloat32, "GDCMImageIO")
+    with for_itk(frame.file) as file:
+        image = SimpleITK.ReadImage(file, SimpleITK.sitkFloat32, "GDCMImageIO")
     return SimpleITK.GetArrayFromImage(image).reshape(shape)
 
 

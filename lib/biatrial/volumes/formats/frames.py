@@ -98,7 +98,9 @@ class Frame:
         echo = self.get("MREchoSequence", "EffectiveEchoTime") or self.text("EchoNumbers")
         return self.image_type, echo
 
-    def summary(self, slices: int, step_mm: float | None = None, phases: int = 1) -> Summary:
+    def summary(
+        self, slices: int, step_mm: float | None = None, phases: int | None = None
+    ) -> Summary:
         """Of the series that it stands for. What was not measured is taken from its own tags."""
         stated = (
             self._numbers("PixelMeasuresSequence", keyword, 1)[0]
@@ -113,7 +115,7 @@ class Frame:
             image_type=self.image_type,
             step_mm=step_mm or next((abs(mm) for mm in stated if np.isfinite(mm)), None),
             acquired_2d=self.text("MRAcquisitionType") == "2D",
-            phases=phases,
+            phases=phases or int(self.header.get("CardiacNumberOfImages") or 1),
         )
 
     def _numbers(self, group: str, keyword: str, count: int) -> NDArray[np.float64]:

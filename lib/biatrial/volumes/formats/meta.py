@@ -15,6 +15,7 @@ from biatrial.volumes.formats.stored import (
     beside_header,
     check_room,
     check_size,
+    for_itk,
     reading,
 )
 from biatrial.volumes.grid import FLIP_RAS_LPS
@@ -24,11 +25,10 @@ _HEADER_BYTES = 2**20
 
 def read(path: Path, name: str) -> Stored:
     """Read a file."""
-    with reading(name, "MetaImage"):
-        data = data_file(path, name)
+    with reading(name, "MetaImage"), for_itk(path, data := data_file(path, name)) as header:
         reader = SimpleITK.ImageFileReader()
         reader.SetImageIO("MetaImageIO")
-        reader.SetFileName(path)
+        reader.SetFileName(header)
         reader.ReadImageInformation()
         shape = (*reader.GetSize(), reader.GetNumberOfComponents())
         check_size(shape[:-1], name)

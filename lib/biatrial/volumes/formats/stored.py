@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,6 +34,7 @@ _BEST_COMPRESSION = 1100  # deflate cannot exceed 1032 to 1
 _FIRST_TAG = re.compile(
     rb"DICM|[\x02\x08]\0[\0-\x60]\0([A-Z]{2}|.\0\0\0)|\0\x08\0[\0-\x60][A-Z]{2}", re.DOTALL
 )
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _UNREADABLE: tuple[Any, ...] = (
     OSError, EOFError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError,
     RuntimeError, StopIteration, struct.error, zlib.error, isal_zlib.error,
@@ -101,6 +103,19 @@ def beside_header(header: Path, data: str, name: str) -> Path:
     if not (path := header.parent / data).is_file():
         raise VolumeFileError(f"{name}: its voxels are in {data}, which is missing. Copy both.")
     return path
+
+
+@contextmanager
+def for_itk(file: Path, *beside: Path) -> Iterator[Path]:
+    """A path that SimpleITK can take: a link, if the file's own is not UTF-8."""
+    if not _UNDECODED.search(str(file)):
+        yield file
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        links = {Path(folder, _UNDECODED.sub("_", f"_{file.name}")): file}
+        for link, target in (links | {Path(folder, path.name): path for path in beside}).items():
+            link.symlink_to(target.absolute())
+        yield next(iter(links))
 
 
 def check_size(shape: Sequence[int], name: str) -> None:
