@@ -25,6 +25,8 @@ PAIRS = {
 # The path is sought from this far into the veins to this far from there, along the surface.
 _SLEEVE_MM = 3
 _ANTRUM_MM = 30
+# It may be this many times nearer to the other pair, as a wide ring on a small atrium is.
+_NEARER = 2
 # Of two paths with the same gaps, the shorter is taken.
 _COST_OF_SCAR = 0.02
 
@@ -74,11 +76,12 @@ def encirclements(chamber: Chamber, mesh: Surface, excess: Floats) -> dict[str, 
             if (ostium := chamber.anatomy.openings.get(name)) and (parts == name.part).any():
                 height = np.where(parts == name.part, ostium.height(mesh.vertices), -np.inf)
                 veins.setdefault(side, []).append(height >= min(_SLEEVE_MM, height.max() - 1))
-    distances = {side: _distance(mesh, np.any(each, 0)) for side, each in veins.items()}
+    cores = {side: _joined(mesh, each) for side, each in veins.items()}
+    distances = {side: _distance(mesh, core) for side, core in cores.items()}
     found = {}
-    for side, each in veins.items():
-        antrum = distances[side] <= np.min([*distances.values()], 0).clip(max=_ANTRUM_MM)
-        if (loop := _cheapest_loop(mesh, _joined(mesh, each), antrum, excess)) is not None:
+    for side, core in cores.items():
+        reach = (_NEARER * np.min([*distances.values()], 0)).clip(max=_ANTRUM_MM)
+        if (loop := _cheapest_loop(mesh, core, distances[side], reach, excess)) is not None:
             found[side] = Encirclement(mesh.vertices[loop], excess[loop])
     return found
 
@@ -128,9 +131,10 @@ def _seam(mesh: Surface, core: Mask, far: int) -> Mask:
     return crossed
 
 
-def _cheapest_loop(mesh: Surface, core: Mask, antrum: Mask, excess: Floats) -> Indices | None:
-    count, far = len(mesh.vertices), int(_distance(mesh, core).argmax())
-    allowed = antrum & ~core
+def _cheapest_loop(mesh: Surface, core: Mask, distance: Floats, reach: Floats, excess: Floats) -> Indices | None:
+    """The loop around the core, within reach of it, that has the least healthy length."""
+    count, far = len(mesh.vertices), int(distance.argmax())
+    allowed = (distance <= reach) & ~core
     allowed[far] = False
     usable = allowed[mesh.sides].all(1)
     (start, end), swaps = mesh.sides[usable].T, _seam(mesh, core, far)[usable]
