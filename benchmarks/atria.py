@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,7 @@ VALVE_MM = 23
 GRID = Grid.centred((112, 112, 48), (1, 1, 2.5))
 
 
-@cache
+@lru_cache(1)
 def places(grid: Grid = GRID) -> Points:
     """The position of each voxel."""
     return grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
@@ -75,11 +75,11 @@ def painted(
     snr: float = np.inf,
     grain_mm: float = 0,
     seed: int = 0,
-    around: float = 30,
+    scar_level: float = 140,
 ) -> Scan:
-    """Blood at 100, wall at 90 and scar in it at 140, with noise that has a Gaussian's grain."""
+    """Blood at 100, wall at 90 with scar in it, all else at 30, and noise smoothed to a grain."""
     wall = np.isin(label.voxels, (1, 2))
-    image = np.select([wall & scar, wall, label.voxels > 0], [140, 90, 100], around)
+    image = np.select([wall & scar, wall, label.voxels > 0], [scar_level, 90, 100], 30)
     noise = np.random.default_rng(seed).standard_normal(image.shape, np.float32)
     noise = ndimage.gaussian_filter(noise, grain_mm / label.grid.spacing, mode="wrap")
     return Scan((image + 100 / snr * noise / noise.std()).astype(np.float32), label.affine)

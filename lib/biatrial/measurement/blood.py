@@ -1,6 +1,5 @@
 """The blood pool, against which a wall is judged: its level, its shading and its noise."""
 
-import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from biatrial.measurement.chamber import Chamber
 from biatrial.measurement.offset import offset_of
+from biatrial.measurement.shading import fitted_shading
 from biatrial.measurement.surface import Floats
 from biatrial.measurement.unsupported import UnsupportedError
 from biatrial.volumes.morphology import Mask
@@ -18,10 +18,6 @@ from biatrial.volumes.volume import Scan
 POOL_INSET_MM = 3
 
 _LEAST_POOL_ML = 1
-_FITTED_VOXELS = 20_000
-_OUTLIER_SD = 3
-# Beyond the pool, the fitted level may leave the range that it has there by this share of it.
-_EXTRAPOLATION = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,23 +64,8 @@ class BloodPool:
 
     @cached_property
     def level(self) -> NDArray[np.float32]:
-        """What blood would measure at each voxel: a quadratic, fitted to the pool."""
-        step = len(self.values) // _FITTED_VOXELS + 1
-        where, values = np.argwhere(self.mask)[::step], self.values[::step]
-        middle, spread = where.mean(0), where.std(0) + 1
-        powers = [p for p in itertools.product(range(3), repeat=3) if sum(p) <= 2]
-        terms = np.column_stack([(((where - middle) / spread) ** p).prod(1) for p in powers])
-        kept = np.ones(len(values), bool)
-        for _ in range(3):  # without a thrombus, an inflow artefact, or a wall within the label
-            weights = np.linalg.lstsq(terms[kept], values[kept], rcond=1e-6)[0]
-            errors = abs(values - terms @ weights)
-            kept = errors <= _OUTLIER_SD * 1.4826 * np.median(errors)
-        table = np.zeros((3, 3, 3))
-        table[*np.transpose(powers)] = weights
-        i, j, k = ((np.arange(n) - middle[a]) / spread[a] for a, n in enumerate(self.mask.shape))
-        level = np.polynomial.polynomial.polygrid3d(i, j, k, table).astype(np.float32)
-        low, high = level[self.mask].min(), level[self.mask].max()
-        return level.clip(low - _EXTRAPOLATION * (high - low), high + _EXTRAPOLATION * (high - low))
+        """What blood would measure at each voxel."""
+        return fitted_shading(self.scan, self.mask)
 
     @cached_property
     def offset(self) -> NDArray[np.float32]:

@@ -13,6 +13,7 @@ from biatrial.volumes.structures import Atrium
 # Within this, two surfaces are at the same place.
 _MATCHED_MM = 5
 _LEAST_MATCHED_SHARE = 0.8
+_SLIVER_MM = 2.5
 
 
 @dataclass
@@ -72,8 +73,11 @@ def _change(before: Measurement, after: Measurement, atrium: Atrium) -> tuple[Ch
 
     was, now = early.on(old)[nearest], late.on(new)
     baseline = was > early.threshold
+    fresh = (now > late.threshold) & ~baseline
+    # A sliver along old fibrosis is that fibrosis itself, a little out of register.
+    clear = fresh & (new.distance_to(baseline, _SLIVER_MM) > _SLIVER_MM)
     regions = {
-        "new_scar": (now > late.threshold) & ~baseline,
+        "new_scar": fresh & np.isfinite(new.distance_to(clear, 2 * _SLIVER_MM)),
         "baseline_fibrosis": baseline,
         "residual_fibrosis": baseline & (now <= after.thresholds.dense_iir),
     }

@@ -30,6 +30,7 @@ class Fibrosis:
 
     pool: BloodPool
     threshold: float
+    averaging_mm: float = AVERAGING_MM
 
     @classmethod
     def of(cls, pool: BloodPool, threshold: float) -> Self:
@@ -109,7 +110,7 @@ class Fibrosis:
         self, weights: NDArray[np.float32]
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The numerator and the denominator of a normalised convolution."""
-        sigma = AVERAGING_MM / self.pool.scan.grid.spacing
+        sigma = self.averaging_mm / self.pool.scan.grid.spacing
         total, weight = (
             ndimage.gaussian_filter(each, sigma, mode="constant", truncate=3)
             for each in (weights * self.pool.corrected, weights)

@@ -29,6 +29,8 @@ _ANTRUM_MM = 30
 _NEARER = 2
 # Of two paths with the same gaps, the shorter is taken.
 _COST_OF_SCAR = 0.02
+# A lesion's peak is sought within this many edges, each of about a millimetre.
+_PEAK_EDGES = 3
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,20 @@ class Encirclement:
         return np.column_stack(axes), excess <= 0
 
 
+def scar_excess(mesh: Surface, ratios: Floats, threshold: float) -> Floats:
+    """How far each vertex's ratio is above the level at which scar ends there.
+
+    Averaging narrows a faint line, which would lengthen its gaps. So a lesion whose peak is above
+    the threshold reaches as far as halfway down to the healthy wall, if that is farther.
+    """
+    healthy = np.median(ratios[ratios <= threshold]) if ratios.min() <= threshold else threshold
+    peaks = ratios.copy()
+    for _ in range(_PEAK_EDGES):
+        np.maximum.at(peaks, mesh.sides[:, 0], peaks[mesh.sides[:, 1]])
+    halfway = np.minimum((healthy + peaks) / 2, threshold)
+    return ratios - np.where(peaks > threshold, halfway, threshold)
+
+
 def encirclements(chamber: Chamber, mesh: Surface, excess: Floats) -> dict[str, Encirclement]:
     """The path on each side that has a vein. `excess` is above 0 at the vertices in scar."""
     parts = chamber.parts_on(mesh)
@@ -77,7 +93,7 @@ def encirclements(chamber: Chamber, mesh: Surface, excess: Floats) -> dict[str, 
                 height = np.where(parts == name.part, ostium.height(mesh.vertices), -np.inf)
                 veins.setdefault(side, []).append(height >= min(_SLEEVE_MM, height.max() - 1))
     cores = {side: _joined(mesh, each) for side, each in veins.items()}
-    distances = {side: _distance(mesh, core) for side, core in cores.items()}
+    distances = {side: mesh.distance_to(core) for side, core in cores.items()}
     found = {}
     for side, core in cores.items():
         reach = (_NEARER * np.min([*distances.values()], 0)).clip(max=_ANTRUM_MM)
@@ -90,10 +106,6 @@ def _healthy_share(start: Floats, end: Floats) -> Floats:
     """How much of a step is not in scar, if the excess changes evenly along it."""
     in_scar = (start.clip(0) + end.clip(0)) / (abs(start) + abs(end)).clip(min=1e-12)
     return 1 - in_scar
-
-
-def _distance(mesh: Surface, start: Mask) -> Floats:
-    return csgraph.dijkstra(mesh.graph, indices=np.flatnonzero(start), min_only=True)
 
 
 def _route(graph: sparse.csr_array, start: Indices, goal: Indices) -> Indices:
@@ -131,7 +143,9 @@ def _seam(mesh: Surface, core: Mask, far: int) -> Mask:
     return crossed
 
 
-def _cheapest_loop(mesh: Surface, core: Mask, distance: Floats, reach: Floats, excess: Floats) -> Indices | None:
+def _cheapest_loop(
+    mesh: Surface, core: Mask, distance: Floats, reach: Floats, excess: Floats
+) -> Indices | None:
     """The loop around the core, within reach of it, that has the least healthy length."""
     count, far = len(mesh.vertices), int(distance.argmax())
     allowed = (distance <= reach) & ~core

@@ -1,7 +1,6 @@
 """The points that atrialmtk asks for, as far as an atrium's parts give them."""
 
 import numpy as np
-from scipy.sparse import csgraph
 
 from biatrial.anatomy.description import BODIES, Part
 from biatrial.measurement.chamber import Chamber
@@ -13,11 +12,7 @@ def landmarks_of(
     chamber: Chamber, mesh: Surface, parts: Indices
 ) -> dict[str, dict[str, int | None]]:
     """The vertex of each point of its two files, in their order; None if it is not known."""
-
-    def distance(part: Part) -> np.ndarray:
-        return csgraph.dijkstra(mesh.graph, indices=np.flatnonzero(parts == part), min_only=True)
-
-    from_body = distance(BODIES[chamber.atrium])
+    from_body = mesh.distance_to(parts == BODIES[chamber.atrium])
 
     def along(part: Part, share: float) -> int | None:
         """The vertex of a part that lies this share of the way from the body to its far end."""
@@ -29,13 +24,13 @@ def landmarks_of(
         """Where a part meets the body, on the shortest way to another part."""
         if not len(own := np.flatnonzero(parts == part)) or other not in parts:
             return None
-        return int(own[distance(other)[own].argmin()])
+        return int(own[mesh.distance_to(parts == other)[own].argmin()])
 
     def base(appendage: Part) -> int | None:
         """The body's vertex that is nearest to an appendage's tip."""
         if (tip := along(appendage, 1)) is None:
             return None
-        from_tip = csgraph.dijkstra(mesh.graph, indices=tip)
+        from_tip = mesh.distance_to(np.arange(len(parts)) == tip)
         return int(np.where(from_body == 0, from_tip, np.inf).argmin())
 
     if chamber.atrium is Atrium.LA:

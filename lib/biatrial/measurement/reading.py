@@ -1,16 +1,19 @@
 """What a scan shows of one atrium, as far as it can support, and why no further."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 from biatrial.measurement.blood import BloodPool
 from biatrial.measurement.chamber import ASSUMED_WALL_MM, Chamber
 from biatrial.measurement.fibrosis import Fibrosis
-from biatrial.measurement.gaps import PAIRS, Encirclement, encirclements
+from biatrial.measurement.gaps import PAIRS, Encirclement, encirclements, scar_excess
 from biatrial.measurement.unsupported import UnsupportedError
 from biatrial.volumes.origin import Origin
 from biatrial.volumes.volume import Scan
+
+# Ablation lines are thin, and more averaging than this loses the faint ones.
+_AVERAGING_FOR_LINES_MM = 1.25
 
 
 @dataclass
@@ -59,4 +62,5 @@ class Reading:
         has_veins = any(vein in chamber.outlets for pair in PAIRS.values() for vein in pair)
         if not (has_veins and (mesh := chamber.mesh)):
             return {}
-        return encirclements(chamber, mesh, self.fibrosis.on(mesh) - self.fibrosis.threshold)
+        ratios = replace(self.fibrosis, averaging_mm=_AVERAGING_FOR_LINES_MM).on(mesh)
+        return encirclements(chamber, mesh, scar_excess(mesh, ratios, self.fibrosis.threshold))

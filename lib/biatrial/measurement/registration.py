@@ -9,7 +9,7 @@ from biatrial.measurement.surface import Floats, Surface
 _SAMPLES = 500
 _RIGID_STEPS = 30
 # The spline begins all but affine, and is allowed to bend as the pairs become trustworthy.
-_STIFFNESS = np.geomspace(3e3, 10, 20)
+_STIFFNESS = np.geomspace(3e3, 10, 12)
 # A normal that is turned by a radian counts as this far away, so facing walls are not paired.
 _NORMAL_MM = 6
 # The farthest pairs are parts that one label has and the other lacks, such as a longer vein.

@@ -105,6 +105,11 @@ class Surface:
         """A number for each connected patch of the chosen vertices; -1 at the others."""
         return np.where(chosen, self._pieces(self.sides[chosen[self.sides].all(1)]), -1)
 
+    def distance_to(self, chosen: Mask, limit: float = np.inf) -> Floats:
+        """Millimetres along the edges to the nearest chosen vertex; infinite beyond the limit."""
+        start = np.flatnonzero(chosen)
+        return csgraph.dijkstra(self.graph, indices=start, limit=limit, min_only=True)
+
     def keeping(self, triangles: Mask) -> Self:
         """Some of the triangles, with only their own vertices."""
         used, renumbered = np.unique(self.triangles[triangles], return_inverse=True)
