@@ -1,6 +1,6 @@
 """The headline figure: how much of a body's wall is enhanced, less shading and noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -20,6 +20,8 @@ AVERAGING_MM = 1.5
 _LEAST_SNR = 3
 # With more noise than this left in the averaged ratio, healthy wall is counted as fibrosis.
 _MOST_NOISE = 0.17
+_NOISE_IN_LINES = 0.06
+_LEAST_AVERAGING_MM = 1.0
 # Where a drawn wall has a hole, the assumed one fills the map, and is outweighed anywhere else.
 _ASSUMED_WEIGHT = 0.01
 
@@ -81,6 +83,11 @@ class Fibrosis:
         mask = self.chamber.body_wall.copy()
         mask[self.chamber.body_wall] = self.ratios > self.threshold
         return mask
+
+    def sharpened(self) -> Self:
+        """With less averaging, as far as the noise allows, so that thin lines are not lost."""
+        mm = self.averaging_mm * min(self.noise / _NOISE_IN_LINES, 1)
+        return replace(self, averaging_mm=max(mm, _LEAST_AVERAGING_MM))
 
     def on(self, surface: Surface) -> Floats:
         """The averaged ratio of the wall behind each vertex; 1 where no wall is near."""

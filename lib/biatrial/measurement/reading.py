@@ -1,6 +1,6 @@
 """What a scan shows of one atrium, as far as it can support, and why no further."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -11,9 +11,6 @@ from biatrial.measurement.gaps import PAIRS, Encirclement, encirclements, scar_e
 from biatrial.measurement.unsupported import UnsupportedError
 from biatrial.volumes.origin import Origin
 from biatrial.volumes.volume import Scan
-
-# Ablation lines are thin, and more averaging than this loses the faint ones.
-_AVERAGING_FOR_LINES_MM = 1.25
 
 
 @dataclass
@@ -62,5 +59,5 @@ class Reading:
         has_veins = any(vein in chamber.outlets for pair in PAIRS.values() for vein in pair)
         if not (has_veins and (mesh := chamber.mesh)):
             return {}
-        ratios = replace(self.fibrosis, averaging_mm=_AVERAGING_FOR_LINES_MM).on(mesh)
+        ratios = self.fibrosis.sharpened().on(mesh)
         return encirclements(chamber, mesh, scar_excess(mesh, ratios, self.fibrosis.threshold))

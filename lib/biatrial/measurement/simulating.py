@@ -1,17 +1,19 @@
 """Surfaces to simulate on, and their files for openCARP and atrialmtk."""
 
+import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from biatrial.anatomy.description import Part
+from biatrial.anatomy.description import VALVES, Part
 from biatrial.measurement.chamber import Chamber
 from biatrial.measurement.fibrosis import Fibrosis
 from biatrial.measurement.landmarks import landmarks_of
 from biatrial.measurement.meshes import Mesh
-from biatrial.measurement.remeshing import remeshed
+from biatrial.measurement.remeshing import SMALLEST_ANGLE, remeshed
 from biatrial.measurement.surface import Floats, Indices, Surface
 from biatrial.measurement.thresholds import Meshing
 from biatrial.tables import as_csv
@@ -30,6 +32,8 @@ TAGS = {
     Part.SVC: 6,
     Part.IVC: 7,
 }
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +58,8 @@ class SimulationMesh:
             return None
         if meshing != Meshing():
             surface = remeshed(surface, meshing.edge_mm)
+        for fault in _faults(chamber, surface):
+            logger.warning("%s: its %s mesh %s.", chamber.label.name, chamber.atrium.name, fault)
         parts = chamber.parts_on(surface)
         tags = np.zeros(max(Part) + 1, int)
         tags[list(TAGS)] = list(TAGS.values())
@@ -90,6 +96,20 @@ class SimulationMesh:
                 rows.append(row | dict(zip("xyz", place, strict=True)))
         files[f"atrialmtk/{name}/landmarks.csv"] = as_csv(rows)
         return files
+
+
+def _faults(chamber: Chamber, surface: Surface) -> Iterator[str]:
+    """What a simulation would not expect."""
+    if VALVES[chamber.atrium] not in chamber.outlets:
+        yield "has no valve, as the label shows none"
+    if len(surface.rims) != len(chamber.outlets):
+        yield f"has {len(surface.rims)} openings for the label's {len(chamber.outlets)}"
+    if chamber.label.is_cut_off(chamber.atrium.cavity):
+        yield "ends where the scan does, short of the atrium's own wall"
+    if surface.handles:
+        yield "has a handle, where two parts of the label are joined"
+    if surface.smallest_angle < SMALLEST_ANGLE:
+        yield f"has an angle of {surface.smallest_angle:.0f} degrees"
 
 
 def _lines(rows: NDArray[np.number], form: str, counted: bool = False) -> bytes:
