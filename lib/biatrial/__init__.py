@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from biatrial.errors import BiatrialError
+from biatrial.measurement.choices import EDGE_MM
 from biatrial.version import VERSION
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def meshes(
     label: Location | LabelMap,
     scheme: str | None = None,
     out: Location | None = None,
-    **meshing: float,
+    edge_mm: float = EDGE_MM,
 ) -> dict[str, SimulationMesh]:
     """Each atrium's surface to simulate on, with its `points`, `triangles`, `tags` and `iir`.
 
@@ -69,7 +70,7 @@ def meshes(
         label: as for `measure`.
         scheme: as for `measure`.
         out: a folder to write every kind of mesh to, as `--meshes` does.
-        **meshing: `edge_mm`, the length of an edge.
+        edge_mm: the length of an edge.
 
     Raises:
         BiatrialError: if a file or a setting is bad.
@@ -77,7 +78,7 @@ def meshes(
     from biatrial.measurement.exporting import simulation_meshes, write_meshes
     from biatrial.measurement.thresholds import Meshing
 
-    settings, measurement = Meshing.parse(**meshing), _measurement(scan, label, scheme, {})
+    settings, measurement = Meshing.parse(edge_mm=edge_mm), _measurement(scan, label, scheme, {})
     if out:
         return write_meshes(measurement, Path(out), settings)
     return simulation_meshes(measurement, settings)
@@ -120,7 +121,7 @@ def cohort(
     *,
     workspace: Location | None = None,
     meshes: Location | None = None,
-    edge_mm: float | None = None,
+    edge_mm: float = EDGE_MM,
     **thresholds: Any,
 ) -> list[dict[str, Any]]:
     """Measure many scans into a table, as rows that `pandas.DataFrame` takes.
@@ -144,7 +145,7 @@ def cohort(
     from biatrial.volumes.schemes import Scheme
 
     known, limits = Scheme(scheme) if scheme else None, Thresholds.parse(**thresholds)
-    meshing = Meshing() if edge_mm is None else Meshing.parse(edge_mm=edge_mm)
+    meshing = Meshing.parse(edge_mm=edge_mm)
 
     def save(measurement: Measurement) -> None:
         if meshes:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 import biatrial
 from biatrial.cli.options import LabelScheme, WorkspaceFolder
 from biatrial.errors import ConflictError
-from biatrial.measurement.thresholds import Meshing, Preset, Thresholds
+from biatrial.measurement.choices import DENSE_IIR, DEPTH_MM, EDGE_MM, IIR, INWARD_MM, SD, Preset
 from biatrial.storage import write_bytes
 
 Ratio = Annotated[float, Option(help="Enhanced is above this multiple of the blood pool's mean.")]
@@ -27,8 +27,6 @@ Presets = Annotated[
 Edge = Annotated[float, Option(help="The length of an edge in the meshes to simulate on.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
-_DEFAULT, _MESHING = Thresholds(), Meshing()
-
 commands = typer.Typer()
 
 
@@ -42,19 +40,20 @@ def measure(
     meshes: Annotated[
         Path | None, Option(help="Write meshes to view and to simulate on to this folder.")
     ] = None,
-    edge_mm: Edge = _MESHING.edge_mm,
+    edge_mm: Edge = EDGE_MM,
     scar: Annotated[Path | None, Option(help="Write the scar's mask to this .nii.gz file.")] = None,
     presets: Presets = None,
-    iir: Ratio = _DEFAULT.iir,
-    dense_iir: DenseRatio = _DEFAULT.dense_iir,
-    sd: Deviations = _DEFAULT.sd,
-    inward_mm: Inward = _DEFAULT.inward_mm,
-    depth_mm: Depth = _DEFAULT.depth_mm,
+    iir: Ratio = IIR,
+    dense_iir: DenseRatio = DENSE_IIR,
+    sd: Deviations = SD,
+    inward_mm: Inward = INWARD_MM,
+    depth_mm: Depth = DEPTH_MM,
 ) -> None:
     """Measure both atria: fibrosis, gaps, size, shape and wall thickness."""
     from biatrial.measurement import exporting
     from biatrial.measurement.measurement import Measurement
     from biatrial.measurement.summary import as_text
+    from biatrial.measurement.thresholds import Meshing, Thresholds
 
     meshing = Meshing.parse(edge_mm=edge_mm)
     thresholds = Thresholds.parse(
@@ -93,8 +92,8 @@ def compare(
     meshes: Annotated[
         Path | None, Option(help="Write the later surfaces, with what changed, to this folder.")
     ] = None,
-    iir: Ratio = _DEFAULT.iir,
-    dense_iir: DenseRatio = _DEFAULT.dense_iir,
+    iir: Ratio = IIR,
+    dense_iir: DenseRatio = DENSE_IIR,
 ) -> None:
     """Register a patient's atria before and after ablation: new scar, and residual fibrosis."""
     from biatrial.measurement.summary import changes_as_text
@@ -115,12 +114,12 @@ def cohort(
     meshes: Annotated[
         Path | None, Option(help="Write each scan's meshes to a folder within this one.")
     ] = None,
-    edge_mm: Edge = _MESHING.edge_mm,
+    edge_mm: Edge = EDGE_MM,
     presets: Presets = None,
-    iir: Ratio = _DEFAULT.iir,
-    sd: Deviations = _DEFAULT.sd,
-    inward_mm: Inward = _DEFAULT.inward_mm,
-    depth_mm: Depth = _DEFAULT.depth_mm,
+    iir: Ratio = IIR,
+    sd: Deviations = SD,
+    inward_mm: Inward = INWARD_MM,
+    depth_mm: Depth = DEPTH_MM,
 ) -> None:
     """Measure many scans into one table, a row for each."""
     from biatrial.tables import as_csv

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from biatrial.anatomy.description import BODIES, VALVES, Anatomy, Opening, Plane
+from biatrial.measurement.choices import EDGE_MM
 from biatrial.measurement.clipping import opened
 from biatrial.measurement.remeshing import remeshed
 from biatrial.measurement.surface import Floats, Surface, softened
-from biatrial.measurement.thresholds import Meshing
 from biatrial.measurement.topology import spherical_surface
 from biatrial.volumes.grid import Box, bounding_box
 from biatrial.volumes.morphology import Mask, distance_to
@@ -146,7 +146,7 @@ class Chamber:
     def mesh(self) -> Surface | None:
         """The endocardium: in one piece, open at the outlets, in even triangles."""
         closed = self.surface and spherical_surface(self._soft_cavity)
-        return closed and remeshed(opened(closed, self.outlets.values()), Meshing().edge_mm)
+        return closed and remeshed(opened(closed, self.outlets.values()), EDGE_MM)
 
     def parts_on(self, surface: Surface) -> NDArray[np.uint8]:
         """The `Part` nearest to each vertex."""

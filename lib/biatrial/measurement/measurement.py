@@ -22,9 +22,10 @@ from biatrial.measurement.surface import Surface
 from biatrial.measurement.thresholds import Thresholds
 from biatrial.measurement.unsupported import UnsupportedError
 from biatrial.volumes.files import read_scan, stem_of
+from biatrial.volumes.finding import name_of
 from biatrial.volumes.grid import Grid
-from biatrial.volumes.labels import read_label
-from biatrial.volumes.origin import Origin, origin_of
+from biatrial.volumes.labels import import_label
+from biatrial.volumes.origin import Origin
 from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.structures import Atrium
 from biatrial.volumes.volume import LabelMap, Scan
@@ -134,13 +135,13 @@ class Measurement:
     ) -> Self:
         """From files. A label that biatrial made is four-class, and says whose it is."""
         named = scan or label
-        name = stem_of(named.resolve().name if isinstance(named, Path) else named.name)
+        name = name_of(named) if isinstance(named, Path) else stem_of(named.name)
         volume = read_scan(scan) if scan else None
         if isinstance(label, LabelMap):
             origin = Origin.DRAFT if isinstance(label, Draft) else Origin.UNKNOWN
         else:
-            origin = origin_of(label)
-            label = read_label(label, scheme if origin is Origin.UNKNOWN else Scheme.FOUR_CLASS)
+            imported = import_label(label, label.name, scheme)
+            label, origin = imported.label, imported.origin
         return cls.of(name, volume, label, origin, thresholds)
 
     @cached_property

@@ -9,8 +9,8 @@ from skimage import morphology
 
 from biatrial.measurement.blood import BloodPool
 from biatrial.measurement.chamber import ASSUMED_WALL_MM
+from biatrial.measurement.choices import Preset
 from biatrial.measurement.surface import Floats, Surface
-from biatrial.measurement.thresholds import Preset
 from biatrial.measurement.unsupported import UnsupportedError
 from biatrial.volumes.grid import Grid, as_shape
 from biatrial.volumes.structures import Atrium
