@@ -34,7 +34,7 @@ ANONYMISERS = {
     "words for dates": dict.fromkeys(
         ("PatientBirthDate", "StudyDate", "StudyTime", "PatientSex", "PatientAge"), "REMOVED"
     ),
-    "zeros for dates": dict.fromkeys(("PatientBirthDate", "StudyDate"), "00000000"),
+    "zeros": dict.fromkeys(("PatientBirthDate", "StudyDate", "SpacingBetweenSlices"), "00000000"),
 }
 
 

@@ -190,6 +190,12 @@ def test_a_seg_with_empty_slices_and_a_wrong_spacing_or_none(tmp_path, spacing):
     assert same(read_label(tmp_path / "seg.dcm"), label)
 
 
+def test_an_unusual_name_stays_out_of_the_log(tmp_path, caplog, recwarn):
+    write_series(SCAN, tmp_path / "scan", PatientName="Nobody Special")
+    assert pydicom.dcmread(written(LABEL, tmp_path)).PatientName == "Nobody Special"
+    assert "Nobody" not in caplog.text + str([str(each.message) for each in recwarn])
+
+
 def test_an_image_given_as_a_label_is_not_called_damaged(tmp_path):
     with pytest.raises(LabelError, match="it is DICOM, but no segmentation"):
         read_label(write_series(SCAN, tmp_path)[0])

@@ -242,14 +242,17 @@ def _parallel(frames: list[Frame]) -> Iterable[list[Frame]]:
 def decoded(frame: Frame, name: str) -> NDArray[np.float32]:
     """All the frames of its file. SimpleITK has every common decoder, which pydicom lacks."""
     header = frame.header
+    if header.get("SamplesPerPixel", 1) != 1:
+        raise VolumeFileError(f"{name}: its pixels are colours. Export the original series.")
     shape = (frame.count, header.Rows, header.Columns)
     check_size(shape, name)
-    if header.preamble is None and not header.file_meta.TransferSyntaxUID.is_compressed:
-        slope, intercept = Frame(frame.file, header).rescale  # SimpleITK refuses some of these
+    try:
+        with for_itk(frame.file) as file:
+            image = SimpleITK.ReadImage(file, SimpleITK.sitkFloat32, "GDCMImageIO")
+    except RuntimeError:  # it also refuses a file for tags that are not needed, as a spacing of 0
+        slope, intercept = Frame(frame.file, header).rescale
         stored = read_dataset(frame.file, pixels=True).pixel_array.reshape(shape)
         return (stored * float(slope) + intercept).astype(np.float32)
-    with for_itk(frame.file) as file:
-        image = SimpleITK.ReadImage(file, SimpleITK.sitkFloat32, "GDCMImageIO")
     return SimpleITK.GetArrayFromImage(image).reshape(shape)
 
 

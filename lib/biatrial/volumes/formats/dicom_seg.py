@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydicom import DataElement, Dataset, uid
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.sr.coding import Code
+from pydicom.tag import Tag
 from pydicom.valuerep import DA, TM
 
 from biatrial.errors import LabelError
@@ -44,6 +45,8 @@ _REQUIRED = (
 )  # fmt: skip
 #: The groups of tags that describe the patient and the study.
 _CONTEXT_GROUPS = (0x0008, 0x0010, 0x0012, 0x0032, 0x0038)
+#: highdicom would refuse a misspelt character set, and write an unusual name to the log.
+_COPIED_AS_IS = (Tag("SpecificCharacterSet"), Tag("PatientName"))
 _UID = re.compile(r"[0-9][0-9.]{0,63}")
 
 
@@ -117,11 +120,8 @@ def encode(
         manufacturer_model_name=_MAKER,
         software_versions=VERSION,
         device_serial_number="none",
-        specific_character_set=None,
     )
-    # Copied here, since highdicom refuses the misspellings that pydicom knows.
-    if characters := frames[0].header.get("SpecificCharacterSet"):
-        seg.SpecificCharacterSet = characters
+    seg.update({key: frames[0].header[key] for key in _COPIED_AS_IS if key in frames[0].header})
     _refer_to(frames, seg)
     return seg
 
@@ -199,7 +199,7 @@ def _context(frame: Frame, grid: Grid) -> Dataset:
     """The patient, the study and the series, with all that a SEG requires and nothing invalid."""
     context = Dataset()
     tags = frame.header.keys()
-    for tag in [tag for tag in tags if tag.group in _CONTEXT_GROUPS]:
+    for tag in [tag for tag in tags if tag.group in _CONTEXT_GROUPS and tag not in _COPIED_AS_IS]:
         with suppress(ValueError, *ERRORS):
             if _is_valid(element := frame.header[tag]):
                 context.add(copy.deepcopy(element))
