@@ -5,29 +5,44 @@ It runs in Slicer's Python. Each line of input is a method and its arguments, as
 
 import json
 import sys
+import urllib.error
+import urllib.request
 
-import numpy as np
 import slicer
 import vtk
-from vtk.util import numpy_support
 
 Logic = slicer.vtkSlicerSegmentationsModuleLogic
 
 
 class Scene:
-    def __init__(self):
+    def _clear_scene(self):
         self.scene = slicer.vtkMRMLScene()
+        colours = self.scene.AddNewNodeByClassWithID(
+            "vtkMRMLColorTableNode", "Labels", "vtkMRMLColorTableNodeLabels"
+        )
+        colours.SetTypeToLabels()
         self.logic = Logic()
         self.logic.SetMRMLScene(self.scene)
 
     def open(self, path):
         """A scan, with an empty segmentation. Returns its shape and affine."""
-        self.scene.Clear(0)
+        self._clear_scene()
         self.volume = self._read(path, "vtkMRMLScalarVolumeNode")
         self.node = self.scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
         self.node.SetReferenceImageGeometryParameterFromVolumeNode(self.volume)
         self.volume.GetIJKToRASMatrix(matrix := vtk.vtkMatrix4x4())
         return self.volume.GetImageData().GetDimensions(), matrix.GetData()
+
+    def download(self, url, path):
+        """Slicer's sample data module does this, with no token and with certificates checked."""
+        try:
+            urllib.request.urlretrieve(url, path)
+        except urllib.error.URLError as error:
+            return str(error)
+        return None
+
+    def run_startup_script(self, code):
+        exec(code, {})
 
     def save_scan(self, path):
         self._write(self.volume, path)
@@ -49,16 +64,21 @@ class Scene:
         mask = Logic.CreateOrientedImageDataFromVolumeNode(
             self._read(path, "vtkMRMLLabelMapVolumeNode")
         )
-        others = [other for other in self.segments() if overwrite and other != name]
         editor = self.scene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
         editor.SetAndObserveSegmentationNode(self.node)
         editor.SetAndObserveSourceVolumeNode(self.volume)
         editor.SetSelectedSegmentID(name)
-        editor.SetOverwriteMode(editor.OverwriteAllSegments if others else editor.OverwriteNone)
+        editor.SetOverwriteMode(editor.OverwriteAllSegments if overwrite else editor.OverwriteNone)
         logic = slicer.vtkSlicerSegmentEditorLogic()
         logic.SetMRMLScene(self.scene)
         logic.SetSegmentEditorNode(editor)
-        logic.ModifySegmentByLabelmap(self.node, name, mask, logic.ModificationModeAdd)
+        logic.ModifySegmentByLabelmap(
+            self.node, name, mask, logic.ModificationModeAdd, False, False
+        )
+
+    def clear(self, names):
+        for name in names:
+            Logic.ClearSegment(self.node, name)
 
     def segments(self):
         return list(self.node.GetSegmentation().GetSegmentIDs())
@@ -97,4 +117,4 @@ if __name__ == "__main__":
     scene = Scene()
     for line in sys.stdin:
         method, *arguments = json.loads(line)
-        print(json.dumps(getattr(scene, method)(*arguments)), flush=True)
+        print(json.dumps(getattr(scene, method)(*arguments)), flush=True)  # noqa: T201
