@@ -182,7 +182,12 @@ def test_folds_are_by_patient_and_each_member_has_a_row(tmp_path):
 
 
 def test_the_ensemble_learns_and_can_be_segmented_with_and_fine_tuned(tmp_path):
-    data, out = crops(tmp_path / "data", "abcd"), tmp_path / "m"
+    # Four patients with one anatomy: whichever a member learns from, it must fit them all.
+    data, out = tmp_path / "data", tmp_path / "m"
+    for number in range(4):
+        box = truth().grid.box_around(truth().centre(), 40 + 1.5 * number)
+        saved(scan().cropped(box), data / f"images/s{number}.nii")
+        saved(truth().cropped(box), data / f"labels/s{number}.nii")
     fewer = (r"\n(resnet|efficientnet|vgg|unet-3).*", "")
     recipe = narrowed("ensemble12", tmp_path / "r.toml", fewer, ("width = 4", "width = 16"))
     assert command("train", data, "--out", out, "--recipe", recipe, "--steps", 500).status == 0
@@ -193,8 +198,7 @@ def test_the_ensemble_learns_and_can_be_segmented_with_and_fine_tuned(tmp_path):
 
     command("segment", data / "images", "--out", tmp_path / "labels", "--model", out)
     scores = json.loads(command("evaluate", tmp_path / "labels", data / "labels", "--json").out)
-    # Each member learns from two of the scans. How the others go is chance, from 0 to 0.6.
-    assert max(case["LA cavity"]["dice"] for case in scores["cases"].values()) > 0.5
+    assert min(case["LA cavity"]["dice"] for case in scores["cases"].values()) > 0.6
     assert (
         command("finetune", data, "--model", out, "--out", tmp_path / "n", "--steps", 2).status == 0
     )

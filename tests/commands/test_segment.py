@@ -27,6 +27,16 @@ def test_the_command_and_the_function_give_one_label(tmp_path):
     assert same(read_label(tmp_path / "out/my scan.v2.nii.gz"), biatrial.segment(scan_file()))
 
 
+def test_a_doubtful_draft_is_written_with_a_warning_every_time(tmp_path):
+    source = saved(scan().with_voxels(scan().voxels[:, :, ::-1]), tmp_path / "reversed.nii")
+    for _ in range(2):
+        result = command("segment", source, scan_file(), "--out", tmp_path / "out")
+        assert (result.status, len(result.out.splitlines())) == (0, 2)
+        (warning,) = result.err.splitlines()
+        assert "reversed.nii: warning" in warning
+        assert "slices in reverse order" in warning
+
+
 def test_one_bad_scan_does_not_lose_the_others(tmp_path):
     (tmp_path / "bad.nii").write_text("not an image")
     result = command("segment", tmp_path / "bad.nii", scan_file(), "--out", tmp_path / "out")

@@ -6,12 +6,17 @@ import pytest
 import torch
 
 import biatrial
+from biatrial.anatomy.description import Opening
+from biatrial.anatomy.openings import describe
 from biatrial.datasets.folder import examples_in
 from biatrial.segmentation.model import STARTER, identity, read_description
+from biatrial.simulation.phantoms import SITES
 from biatrial.training.loss import patch_loss
 from biatrial.training.progress import Budget
 from biatrial.training.recipe import RECIPES, load_recipe
 from biatrial.training.run import Run
+from biatrial.volumes.resample import positions
+from biatrial.volumes.structures import Atrium
 from tests.support import (
     command,
     dataset,
@@ -42,6 +47,22 @@ def test_finetuning_learns_the_sites_thicker_wall_from_three_class_labels(tmp_pa
     assert {scan(1).digest(), scan(5).digest()} < set(lineage.scans)
     assert "phantom" not in (out / "model.json").read_text()
     assert {path.name for path in tmp_path.iterdir()} == {"data", "model"}
+
+
+def test_one_correction_and_one_step_teach_the_walls_thickness_and_the_valves_place(tmp_path):
+    def set_back(label):
+        valve = describe(label).openings[Opening.MITRAL_VALVE].moved(-8)
+        points = positions(label.grid).numpy().transpose(2, 1, 0, 3)
+        beyond = (valve.height(points) > 0) & (valve.off_axis(points) < valve.radius_mm + 15)
+        return label.with_voxels(label.voxels * ~(beyond & np.isin(label.voxels, Atrium.LA.value)))
+
+    data, out = dataset(tmp_path / "data", [0], set_back), tmp_path / "m"
+    command("finetune", data, "--out", out, "--steps", 1)
+    before, after = (read_description(folder).protocol for folder in (STARTER, out))
+    assert (after.RA.wall_mm, after.LA.wall_mm) == pytest.approx(SITES[0].protocol.wall_mm, abs=0.4)
+    assert after.LA.valve_mm > before.LA.valve_mm + 2
+    old, new = (dices(biatrial.segment(scan_file(2), m), set_back(truth(2))) for m in (None, out))
+    assert (new > old + (0.03, 0.03, -0.01, 0.01)).all()
 
 
 def test_learning_the_left_atrium_alone_does_not_erase_the_rest(tmp_path):

@@ -3,9 +3,16 @@ import pytest
 import torch
 from monai import metrics as reference
 
-from biatrial.evaluation.metrics import added_path_mm, compare
+from biatrial.evaluation.metrics import (
+    added_path_mm,
+    compare,
+    gross_error_ml,
+    roughness,
+    slices_with_holes,
+)
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import positions
+from tests.shapes import GRID, at
 from tests.support import shifted, truth
 
 
@@ -46,3 +53,13 @@ def test_added_path_is_the_outline_that_had_to_be_drawn():
     corrected[30:40, 10:30, 1] = True
     assert added_path_mm(draft, draft, grid) == 0
     assert added_path_mm(draft, corrected, grid) == pytest.approx(5 + 10 + 5, abs=1)
+
+
+def test_gross_error_holes_and_roughness():
+    true = at(0, 25)
+    assert gross_error_ml(at(0, 26.5), true, GRID) == 0
+    lump = at((40, 0, 0), 8)
+    assert gross_error_ml(true | lump, true, GRID) == pytest.approx(lump.sum() * GRID.voxel_ml)
+    assert [slices_with_holes(mask) for mask in (true, true & ~at(0, 3))] == [0, 3]
+    ragged = true & (np.random.default_rng(0).random(GRID.shape) < 0.5) | at(0, 23.5)
+    assert roughness(true, GRID) < 1.04 < 1.3 < roughness(ragged, GRID)

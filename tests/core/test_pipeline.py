@@ -7,16 +7,18 @@ from scipy import ndimage
 
 import biatrial
 from benchmarks.data import has_landmarks, is_right
+from biatrial.anatomy.description import VALVES
 from biatrial.errors import NoAtriaError
+from biatrial.evaluation.metrics import roughness, slices_with_holes
 from biatrial.segmentation.batch import load_segmenter
 from biatrial.segmentation.model import Model
 from biatrial.segmentation.pipeline import Segmenter
 from biatrial.volumes.files import read_scan
-from biatrial.volumes.grid import Grid
+from biatrial.volumes.grid import Grid, bounding_box
 from biatrial.volumes.morphology import distance_to
 from biatrial.volumes.resample import resample
-from biatrial.volumes.structures import Atrium
-from tests.support import dices, scan, scan_file, tilted, truth
+from biatrial.volumes.structures import WALLS, Atrium
+from tests.support import dices, same, scan, scan_file, tilted, truth
 
 
 def segment(volume):
@@ -33,13 +35,45 @@ def whole(real_data):
     return read_scan(real_data / "full-scan/lge.nii.gz")
 
 
-def test_a_draft_is_close_to_the_truth_and_can_be_anatomy(draft):
+def assert_is_anatomy(draft):
+    label = draft.cropped(bounding_box(draft.voxels, 2)).reoriented("LPS")
+    in_plane = ndimage.generate_binary_structure(2, 1)[..., None]
+    for atrium, other in (tuple(Atrium), tuple(Atrium)[::-1]):
+        cavity = label.voxels == atrium.cavity
+        beside = label.voxels[ndimage.binary_dilation(cavity, in_plane) & ~cavity]
+        assert ndimage.label(cavity)[1] == 1
+        assert slices_with_holes(cavity) == 0
+        assert roughness(cavity, label.grid) < 1.04
+        assert other.cavity not in beside
+        assert 0.7 < np.isin(beside, WALLS).mean() < 0.98
+        assert distance_to(cavity, label.grid)[label.voxels == atrium.wall].max() < 5
+
+
+def test_a_draft_is_close_to_the_truth_and_is_anatomy(draft):
     assert draft.grid.matches(scan(0).grid)
     assert (dices(draft, truth(0)) > (0.4, 0.4, 0.85, 0.85)).all()
-    for atrium in Atrium:
-        cavity = draft.voxels == atrium.cavity
-        assert ndimage.label(cavity, np.ones((3, 3, 3)))[1] == 1
-        assert distance_to(cavity, draft.grid)[draft.voxels == atrium.wall].max() < 10
+    assert_is_anatomy(draft)
+
+
+def test_a_drafts_valves_are_flat_and_open():
+    made = load_segmenter(None, "cpu").draft(scan(0))
+    assert made.warning is None
+    for atrium, name in VALVES.items():
+        valve, label = made.anatomy.openings[name], made.label
+        points = label.grid.to_world(np.argwhere(np.isin(label.voxels, atrium.value)))
+        heights = valve.height(points)[valve.off_axis(points) < valve.radius_mm / 2]
+        assert heights.max() < 1.5, name
+
+
+def test_each_member_is_run_once_for_its_own_label_and_for_the_whole(draft, monkeypatch):
+    segmenter, ran = load_segmenter(None, "cpu"), []
+    run = segmenter.probabilities
+    monkeypatch.setattr(segmenter, "probabilities", lambda *given: ran.append(1) or run(*given))
+    together, alone = segmenter.segment_by_member(scan(0))
+    assert len(ran) == len(segmenter.model.files)
+    assert same(together, draft)
+    only = replace(segmenter.model, members={"2d": segmenter.model.members["2d"]})
+    assert same(alone["2d"], Segmenter(only, segmenter.device).segment(scan(0)))
 
 
 @pytest.mark.parametrize("codes", ["RAS", "LPI", "PLS", "ASL"])
@@ -60,6 +94,7 @@ def test_the_intensity_scale_changes_nothing(draft, gain, offset):
 def test_other_spacings_give_the_same_anatomy(draft, spacing):
     result = segment(resample(scan(0), scan(0).grid.axial(spacing)))
     assert dices(resample(result, draft.grid), draft)[2:].min() > 0.88
+    assert_is_anatomy(result)
 
 
 def test_steeply_oblique_slices_give_the_same_anatomy(draft):
@@ -93,12 +128,20 @@ def test_a_scan_with_no_atria_gets_a_message(kind):
 def test_the_whole_real_scan(whole):
     label = segment(whole)
     assert is_right(label)
+    assert_is_anatomy(label)
     for variant in (
         whole.reoriented("RAS"),
         whole.reoriented("SLP"),
         whole.with_voxels(whole.voxels * 20),
     ):
         assert dices(segment(variant), label).min() > 0.98
+
+
+@pytest.mark.parametrize(("axis", "cause"), [(0, "left and right"), (2, "reverse order")])
+def test_a_mirrored_real_scan_says_so(whole, real_data, axis, cause):
+    for volume in (whole, read_scan(real_data / "biatrial/pool/images/MBAS_077.nii.gz")):
+        mirrored = volume.with_voxels(np.flip(volume.voxels, axis))
+        assert cause in load_segmenter(None, "cpu").draft(mirrored).warning
 
 
 @pytest.mark.parametrize("shift", [(96, 0), (-96, 0), (0, 96), (-68, -68)])

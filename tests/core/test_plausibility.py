@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import biatrial
+from biatrial.anatomy.plausibility import implausibility
 from biatrial.datasets.repeats import NEARLY_CERTAIN, Signature
-from biatrial.evaluation.plausibility import draft_warning, label_flag
+from biatrial.evaluation.plausibility import label_flag
 from biatrial.volumes.files import image_files
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.schemes import Scheme
@@ -34,6 +35,7 @@ def test_no_expert_label_is_flagged(experts):
 def test_swapped_and_displaced_labels_are_flagged(experts):
     for label, draft in experts.values():
         assert "swapped" in label_flag(sides_swapped(label), draft)
+        assert "walls may be swapped" in label_flag(renumbered(label, [0, 2, 1, 3, 4]), draft)
         for axis, mm in itertools.product(range(3), (10, -10)):
             assert label_flag(shifted(label, mm, axis), draft), (label.name, axis, mm)
 
@@ -62,7 +64,8 @@ def test_known_repeat_scans_are_recognised_and_strangers_seldom(experts):
         ([0, 0, 2, 0, 4], "it has no RA cavity"),
         ([0, 1, 0, 3, 4], "most of its LA wall is missing"),
         ([0, 2, 1, 4, 3], "its RA is on the patient's left of its LA"),
+        ([0, 2, 1, 3, 4], "each wall lies on the other side's cavity"),
     ],
 )
 def test_an_implausible_draft_is_given_its_reason(values, warning):
-    assert draft_warning(renumbered(truth(), values)) == warning
+    assert implausibility(renumbered(truth(), values)) == warning

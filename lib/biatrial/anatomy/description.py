@@ -77,11 +77,14 @@ def _of_unit_length(vector: Vector) -> Vector:
     return vector if abs(length - 1) < 1e-9 else (x / length, y / length, z / length)
 
 
+Direction = Annotated[Vector, AfterValidator(_of_unit_length)]
+
+
 class Plane(Strict):
     """A disc, in RAS millimetres. Its normal points away from the body."""
 
     centre: Vector
-    normal: Annotated[Vector, AfterValidator(_of_unit_length)]
+    normal: Direction
     radius_mm: PositiveFloat
 
     @classmethod

@@ -37,7 +37,9 @@ _TRUNK_RADIUS_MM = 11
 
 def describe(label: LabelMap, atria: Iterable[Atrium] = Atrium) -> Anatomy:
     """The openings of a label's cavities. Walls help to find the valves, but are not needed."""
-    openings, ends, accessory = {}, {}, {}
+    openings: dict[Opening, Plane] = {}
+    ends: dict[Opening, Plane] = {}
+    accessory: dict[Opening, Plane] = {}
     part = label.cropped(bounding_box(label.voxels, 3 * _STEP_MM / label.grid.spacing))
     for atrium in (each for each in atria if label.volume_ml(each.cavity) >= _LEAST_CAVITY_ML):
         own = part.voxels == atrium.cavity
@@ -45,17 +47,25 @@ def describe(label: LabelMap, atria: Iterable[Atrium] = Atrium) -> Anatomy:
         grid = part.grid.cropped(box).axial((_STEP_MM,) * 3)
         cavity = _on_grid(own, part.grid, grid, 0.45)
         cavity = best_piece(cavity, cavity)
-        if cavity.all() or not cavity.any():
-            continue
         wall = _on_grid(part.voxels == atrium.wall, part.grid, grid, 0.3)
         if valve := valve_of(cavity, ~ndimage.maximum_filter(wall, (3, 3, 1)), grid):
             openings[VALVES[atrium]] = valve
-        body, branches = branches_of(cavity, grid, _CALIBRES[atrium])
-        named = _named(branches, body, atrium)
+        named, unnamed = named_branches(cavity, grid, atrium)
         openings |= {name: branch.ostium for name, branch in named.items()}
         ends |= {name: branch.end for name, branch in named.items() if name.is_vein}
-        accessory |= _accessory([each for each in branches if each not in named.values()], named)
+        accessory |= _accessory(unnamed, named)
     return Anatomy(openings=openings, ends=ends, accessory=accessory)
+
+
+def named_branches(
+    cavity: Mask, grid: Grid, atrium: Atrium
+) -> tuple[dict[Opening, Branch], list[Branch]]:
+    """The veins and the appendage of a cavity on a grid of cubes, and any other branches."""
+    if cavity.all() or not cavity.any():
+        return {}, []
+    body, branches = branches_of(cavity, grid, _CALIBRES[atrium])
+    named = _named(branches, body, atrium)
+    return named, [branch for branch in branches if branch not in named.values()]
 
 
 def _on_grid(mask: Mask, source: Grid, target: Grid, share: float) -> Mask:

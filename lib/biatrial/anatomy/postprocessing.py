@@ -23,24 +23,29 @@ def largest_pair(atria: LabelMap) -> LabelMap:
     )
 
 
-def tidied(label: LabelMap, located: LabelMap) -> LabelMap:
+def near_located(label: LabelMap, located: LabelMap) -> LabelMap:
+    """The label less what lies far from the localiser's atria, which are on any grid."""
+    around = grown(located.voxels > 0, located.grid, _STRAY_MM).view(np.uint8)
+    return label.with_voxels(
+        label.voxels * resample(located.with_voxels(around), label.grid).voxels
+    )
+
+
+def tidied(label: LabelMap, located: LabelMap | None) -> LabelMap:
     """One solid piece for each cavity, and each wall next to its own.
 
     A cavity's piece is the one that the localiser agrees with, which need not be the largest: a
     network that has only seen crops can take a ventricle for an atrium. `located` is on any grid.
     """
-    grid = label.grid
-    around = grown(located.voxels > 0, located.grid, _STRAY_MM).view(np.uint8)
-    plausible = resample(located.with_voxels(around), grid).voxels > 0
-    located = resample(located, grid)
-    box = bounding_box(plausible)
-    raw = label.voxels[box] * plausible[box]
+    grid, box = label.grid, label.box
+    raw = label.voxels[box]
+    expected = resample(located, grid).voxels[box] if located else raw
     result = np.zeros_like(label.voxels)
     tidy = result[box]
 
     near = {}
     for atrium in Atrium:
-        cavity = best_piece(raw == atrium.cavity, located.voxels[box] == atrium.cavity)
+        cavity = best_piece(raw == atrium.cavity, expected == atrium.cavity)
         tidy[cavity] = atrium.cavity
         near[atrium] = grown(cavity, grid, _WALL_REACH_MM)
     wall = (raw == Atrium.RA.wall) | (raw == Atrium.LA.wall)

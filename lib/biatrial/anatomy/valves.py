@@ -38,6 +38,8 @@ def valve_of(cavity: Mask, bare: Mask, grid: Grid) -> Plane | None:
     """
     step = float(grid.spacing[0])
     surface = cavity & bare & ~ndimage.binary_erosion(cavity, border_value=1)
+    if min(cavity.shape) < 2 or not surface.any():
+        return None
     smooth = ndimage.gaussian_filter(cavity.astype(np.float32), 2 / step, truncate=2)
     normals = (
         np.stack([-slope[surface] for slope in np.gradient(smooth)], 1) @ grid.affine[:3, :3].T

@@ -45,7 +45,9 @@ def segment(
             failed = True
             typer.echo(result, err=True)
         else:
-            typer.echo("\n".join(map(str, result)))
+            typer.echo("\n".join(map(str, result.paths)))
+            if result.warning:
+                typer.echo(result.warning, err=True)
     raise typer.Exit(2 if failed else 0)
 
 

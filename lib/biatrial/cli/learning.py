@@ -109,6 +109,9 @@ def train(
 def starter(
     data: Annotated[Path, Argument(help="A folder with bright-blood, heart-shapes and carma.")],
     out: NewModel,
+    model: Annotated[
+        Path | None, Option(help="An earlier starter, whose members go on learning.")
+    ] = None,
     steps: Annotated[int, Option(min=1, help="How long to train.")] = 8000,
     device: Device = "auto",
     seed: Seed = 0,
@@ -117,7 +120,7 @@ def starter(
     from biatrial.training.starter.build import build_starter
 
     with _running("tassnet", Budget(steps=steps), out, device, seed) as run:
-        build_starter(data, run)
+        build_starter(data, replace(run, parent=model))
 
 
 def _budget(minutes: float, steps: int | None) -> Budget:

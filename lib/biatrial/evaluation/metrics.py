@@ -7,8 +7,11 @@ from numpy.typing import NDArray
 from scipy import fft, ndimage, spatial
 
 from biatrial.volumes.grid import Grid, bounding_box
-from biatrial.volumes.morphology import Mask
+from biatrial.volumes.morphology import Mask, distance_to, filled_in_plane
+from biatrial.volumes.morphology import dice as dice
 
+_GROSS_MM = 2.5
+_SMOOTH_MM = 1.5
 _IN_PLANE = ndimage.generate_binary_structure(2, 1)
 
 
@@ -21,12 +24,6 @@ class Scores:
     asd_mm: float
     #: The larger of the 95th percentiles of the distances from each surface to the other.
     hd95_mm: float
-
-
-def dice(one: Mask, other: Mask) -> float:
-    """Twice the overlap over the sum of the sizes; 1 if both masks are empty."""
-    total = np.count_nonzero(one) + np.count_nonzero(other)
-    return 2 * np.count_nonzero(one & other) / total if total else 1.0
 
 
 def compare(predicted: Mask, true: Mask, grid: Grid) -> Scores:
@@ -66,6 +63,29 @@ def added_path_mm(draft: Mask, corrected: Mask, grid: Grid) -> float:
         m[box] & ~ndimage.binary_erosion(m[box], neighbours) for m in (draft, corrected)
     )
     return float(np.count_nonzero(after & ~before) * np.delete(grid.spacing, across).mean())
+
+
+def gross_error_ml(predicted: Mask, true: Mask, grid: Grid) -> float:
+    """The wrong voxels that lie more than 2.5 mm from the true surface: those worth correcting."""
+    box = bounding_box(predicted | true, 1)
+    away = distance_to(true[box], grid) + distance_to(~true[box], grid)
+    return float(np.count_nonzero((predicted != true)[box] & (away > _GROSS_MM)) * grid.voxel_ml)
+
+
+def slices_with_holes(mask: Mask) -> int:
+    """How many slices of a mask enclose something else."""
+    return int((filled_in_plane(mask) != mask).any(axis=(0, 1)).sum())
+
+
+def roughness(mask: Mask, grid: Grid) -> float:
+    """The length of a mask's outlines in its slices, over that of their own 1.5 mm smoothing."""
+    part = mask[bounding_box(mask, 8)]
+    smooth = ndimage.gaussian_filter(part.astype(np.float32), _SMOOTH_MM / grid.spacing * (1, 1, 0))
+    own, smoothed = (
+        sum(np.count_nonzero(np.diff(each, axis=axis)) for axis in (0, 1))
+        for each in (part, smooth > 0.5)
+    )
+    return float(own / max(smoothed, 1))
 
 
 def best_shift(one: Mask, other: Mask) -> tuple[float, NDArray[np.int64]]:

@@ -1,41 +1,31 @@
-"""Whether a label can be right."""
+"""Whether a person's label looks like a mistake."""
 
 import numpy as np
 
+from biatrial.anatomy.plausibility import implausibility, sides_swapped, walls_swapped
 from biatrial.evaluation.metrics import best_shift, dice
 from biatrial.volumes.labels import has_thick_wall
 from biatrial.volumes.morphology import Mask
 from biatrial.volumes.resample import resample
-from biatrial.volumes.structures import CAVITIES, Atrium
+from biatrial.volumes.structures import CAVITIES
 from biatrial.volumes.volume import LabelMap
 
 _COARSE_MM = 2.5
-_CAVITY_ML = (20, 400)
-_LEAST_WALL_PER_CAVITY = 0.08
 _SHIFT_MM = 6.5
 _CLEARLY_BETTER = 0.05
 _FAR_OFF_DICE = 0.4
 
-
-def draft_warning(draft: LabelMap) -> str | None:
-    """Why a draft is anatomically implausible, if it is."""
-    for atrium in Atrium:
-        held = draft.volume_ml(atrium.cavity)
-        if not held:
-            return f"it has no {atrium.cavity.title}"
-        if held > _CAVITY_ML[1] or (held < _CAVITY_ML[0] and not draft.is_cut_off(atrium.cavity)):
-            return f"its {atrium.cavity.title} holds {held:.0f} ml"
-        if draft.volume_ml(atrium.wall) < _LEAST_WALL_PER_CAVITY * held:
-            return f"most of its {atrium.wall.title} is missing"
-    return "its RA is on the patient's left of its LA" if _sides_swapped(draft) else None
+draft_warning = implausibility
 
 
 def label_flag(label: LabelMap, draft: LabelMap | None) -> str | None:
     """Why a person's label looks like a mistake, if it does. `draft` shows where the anatomy is."""
     if has_thick_wall(label):
         return "a wall is as thick as a cavity, so walls and cavities may be mixed up"
-    if _sides_swapped(label):
+    if sides_swapped(label):
         return "the RA is on the patient's left of the LA, so the sides may be swapped"
+    if walls_swapped(label):
+        return "a wall lies on the other side's cavity, so the walls may be swapped"
     cavities = [cavity for cavity in CAVITIES if label.counts[cavity]]
     if draft is None or not cavities:
         return None
@@ -57,11 +47,3 @@ def label_flag(label: LabelMap, draft: LabelMap | None) -> str | None:
     ) > _SHIFT_MM and best > agreement + _CLEARLY_BETTER:
         return f"it fits the scan better when moved by {mm:.0f} mm, so it may be displaced"
     return "it lies far from the atria that the model sees" if agreement < _FAR_OFF_DICE else None
-
-
-def _sides_swapped(label: LabelMap) -> bool:
-    part = label.cropped(label.box)
-    if any(cavity in label.missing for cavity in CAVITIES):
-        return False
-    right, left = (part.with_voxels(part.voxels == cavity).centre()[0] for cavity in CAVITIES)
-    return bool(right < left)

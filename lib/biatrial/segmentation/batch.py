@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from biatrial.segmentation.devices import choose_device
 from biatrial.segmentation.model import STARTER, Model, identity
 from biatrial.segmentation.pipeline import Segmenter
 from biatrial.storage import atomic
+from biatrial.version import VERSION
 from biatrial.volumes.files import (
     image_files,
     read_scan,
@@ -23,6 +25,15 @@ from biatrial.volumes.origin import Origin, origin_of
 from biatrial.volumes.volume import LabelMap
 
 _drafting = threading.Lock()  # two drafts at once would take twice the memory
+
+
+@dataclass(frozen=True)
+class Written:
+    """The files that were made from a scan."""
+
+    paths: list[Path]
+    #: A sentence on why the label should not be trusted.
+    warning: str | None
 
 
 def load_segmenter(model: Path | None, device: str) -> Segmenter:
@@ -64,7 +75,7 @@ def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool = False) -> 
 
 def segment_files(
     outputs: Mapping[Path, Path], model: Path | None, device: str, with_seg: bool
-) -> Iterator[list[Path] | BiatrialError]:
+) -> Iterator[Written | BiatrialError]:
     """`segment_file` for each scan, in order. One is read or written while another is drafted."""
     load_segmenter(model, device)
     work = partial(segment_file, model=model, device=device, with_seg=with_seg)
@@ -74,23 +85,29 @@ def segment_files(
 
 def segment_file(
     scan: Path, target: Path, model: Path | None, device: str, with_seg: bool
-) -> list[Path] | BiatrialError:
-    """Write a scan's label, and return the paths; or what was wrong, so that others can go on.
+) -> Written | BiatrialError:
+    """Write a scan's label; or return what was wrong, so that others can go on.
 
-    A draft that this model has already made of this scan is kept. `with_seg` also writes DICOM-SEG.
+    A draft that this model has already made of this scan is kept, unless it came with a warning,
+    which is then given again. `with_seg` also writes DICOM-SEG.
     """
     segmenter = load_segmenter(model, device)
     try:
         volume = read_scan(scan, str(scan))
-        made_from = f"{identity(model or STARTER)} {volume.digest()} {volume.grid}"
+        made_from = f"{VERSION} {identity(model or STARTER)} {volume.digest()} {volume.grid}"
         if origin_of(target, made_from) is Origin.DRAFT:
-            label = read_own_label(target)
+            label, doubt = read_own_label(target), None
         else:
             with _drafting:
-                label = segmenter.segment(volume)
-            write_volume(label, target, like=scan, note=Origin.DRAFT.seal(label, made_from))
+                draft = segmenter.draft(volume)
+            label, doubt = draft.label, draft.warning
+            seal = Origin.DRAFT.seal(label, "" if doubt else made_from)
+            write_volume(label, target, like=scan, note=seal)
         stem = target.parent / stem_of(target.name)
-        return [target, _write_seg(label, scan, stem)] if with_seg else [target]
+        return Written(
+            [target, _write_seg(label, scan, stem)] if with_seg else [target],
+            doubt and f"{scan}: warning: the draft is implausible: {doubt}. Check it before use.",
+        )
     except BiatrialError as error:
         return error
 

@@ -1,14 +1,15 @@
 """A model, and the folder that holds it: `model.json` and one safetensors file per network."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import safetensors.torch
-from pydantic import Discriminator, Field, PositiveInt, Tag, ValidationError
+from pydantic import Discriminator, Field, PositiveInt, Tag, ValidationError, model_validator
 from torch import Tensor, nn
 
+from biatrial.anatomy.protocol import Protocol
 from biatrial.errors import ModelError, describe_invalid
 from biatrial.networks.fusion import Fusion
 from biatrial.networks.sliced import SliceNet, SliceNetSpec
@@ -39,6 +40,8 @@ class Architecture(Strict):
     #: The least size, in voxels, of the region around the atria that the members label.
     region: tuple[PositiveInt, PositiveInt, PositiveInt] = (256, 256, 44)
     fusion: Literal["mean", "learned"] = "mean"
+    #: Drafts are shaped as anatomy, or are only the members' label with its stray pieces dropped.
+    postprocessing: Literal["anatomy", "components"] = "anatomy"
 
 
 class Lineage(Strict):
@@ -62,11 +65,21 @@ class Lineage(Strict):
 class Description(Strict):
     """The content of `model.json`."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
     architecture: Architecture
+    protocol: Protocol = Protocol()
     lineage: Lineage
     #: The SHA-256 of each weights file.
     files: dict[str, str]
+
+    @model_validator(mode="after")
+    def _upgraded(self) -> Self:
+        """Format 1 names no post-processing. Only the published recipes have unfolded members."""
+        specs = self.architecture.members.values()
+        if self.format == 1 and not all(isinstance(s, UNetSpec) and s.fold > 1 for s in specs):
+            published = self.architecture.model_copy(update={"postprocessing": "components"})
+            object.__setattr__(self, "architecture", published)
+        return self
 
 
 @dataclass(frozen=True)
@@ -79,6 +92,7 @@ class Model:
     members: dict[str, UNet | SliceNet]
     #: With none, the members' probabilities are averaged.
     fusion: Fusion | None
+    protocol: Protocol = field(default_factory=Protocol)
 
     @classmethod
     def untrained(cls, architecture: Architecture, lineage: Lineage | None = None) -> Self:
@@ -117,7 +131,7 @@ class Model:
             except (RuntimeError, safetensors.SafetensorError) as error:
                 detail = " ".join(str(error).split())[:200]
                 raise _damaged(path, f"it is not the network described ({detail})") from error
-        return model
+        return replace(model, protocol=description.protocol)
 
     @property
     def files(self) -> dict[str, nn.Module]:
@@ -138,7 +152,11 @@ class Model:
                 (staged / name).write_bytes(content)
                 files[name] = hashlib.sha256(content).hexdigest()
             description = Description(
-                format=1, architecture=self.architecture, lineage=self.lineage, files=files
+                format=2,
+                architecture=self.architecture,
+                protocol=self.protocol,
+                lineage=self.lineage,
+                files=files,
             )
             (staged / DESCRIPTION_FILE).write_text(description.model_dump_json(indent=2) + "\n")
 
@@ -158,9 +176,12 @@ def read_description(folder: Path) -> Description:
 
 
 def identity(folder: Path) -> str:
-    """A short hash of a model's weights."""
-    checksums = "".join(sorted(read_description(folder).files.values()))
-    return hashlib.sha256(checksums.encode()).hexdigest()[:16]
+    """A short hash of a model's weights and protocol."""
+    description = read_description(folder)
+    content = "".join(sorted(description.files.values()))
+    if description.protocol != Protocol():
+        content += description.protocol.model_dump_json()
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
 def _has_encoder(spec: object) -> bool:

@@ -1,24 +1,30 @@
 """The two-stage pipeline: find the atria, then label the region around them."""
 
-import copy
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cache, partial, reduce
-from typing import Self
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property, partial, reduce
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from biatrial.anatomy import postprocessing
+from biatrial.anatomy.description import Anatomy
+from biatrial.anatomy.openings import describe
+from biatrial.anatomy.shaping import shaped
 from biatrial.errors import NoAtriaError, VolumeFileError
 from biatrial.segmentation.devices import CPU, placed, with_cpu_fallback
 from biatrial.segmentation.intensity import standardised, windowed
+from biatrial.segmentation.labelling import evidence_of, sampled_label
+from biatrial.segmentation.labelling import most_likely as most_likely
+from biatrial.segmentation.labelling import on_scan_grid as on_scan_grid
 from biatrial.segmentation.model import Architecture, Model
 from biatrial.segmentation.runtime import Runner
-from biatrial.volumes.grid import Grid, bounding_box
-from biatrial.volumes.resample import as_tensor, as_voxels, resample, resample_tensor, sampled
-from biatrial.volumes.structures import CAVITIES, WALLS
+from biatrial.segmentation.warnings import draft_warning, mirrored_axis
+from biatrial.volumes.grid import Grid
+from biatrial.volumes.resample import as_voxels, sampled
+from biatrial.volumes.structures import CAVITIES, Atrium
 from biatrial.volumes.volume import LabelMap, Scan
 
 # The least that can be atria: an adult's hold some 150 ml, and a scan may cut off much of that.
@@ -28,7 +34,6 @@ _LEAST_AGREEMENT = 0.75
 # Unsure members leave too much as background, and most of all a thin wall.
 _BACKGROUND_ODDS = 0.6
 _MARGIN_MM = 12
-_SLAB_VOXELS = 2**22
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,14 @@ class Draft:
     region: Grid
     #: Each member's probabilities on every other row and column of the region: (class, k, j, i).
     predictions: list[Tensor]
+    #: Why it should not be trusted, as a clause. It is judged on what the networks said, since
+    #: shaping makes a failure look like anatomy.
+    warning: str | None
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        """The label's openings, found when they are first asked for."""
+        return describe(self.label)
 
 
 class Segmenter:
@@ -68,10 +81,14 @@ class Segmenter:
         Raises:
             NoAtriaError: if the scan does not show the atria.
         """
-        if location := with_cpu_fallback(self.device, partial(self._located, scan)):
-            return location
-        draft = with_cpu_fallback(self.device, partial(self._drafted, scan, None))
-        return Location(draft.label, draft.region)
+
+        def work(device: torch.device) -> Location:
+            if location := self._located(scan, device):
+                return location
+            draft = self._drafted(scan, None, device)
+            return Location(draft.label, draft.region)
+
+        return with_cpu_fallback(self.device, work)
 
     def draft(self, scan: Scan) -> Draft:
         """Both stages: the four structures on the scan's own grid.
@@ -79,8 +96,9 @@ class Segmenter:
         Raises:
             NoAtriaError: if the scan does not show the atria.
         """
-        location = with_cpu_fallback(self.device, partial(self._located, scan))
-        return with_cpu_fallback(self.device, partial(self._drafted, scan, location))
+        return with_cpu_fallback(
+            self.device, lambda device: self._drafted(scan, self._located(scan, device), device)
+        )
 
     def segment(self, scan: Scan) -> LabelMap:
         """The label of `draft`."""
@@ -91,30 +109,91 @@ class Segmenter:
         try:
             return self.segment(scan)
         except NoAtriaError:
-            return LabelMap(np.zeros(scan.grid.shape, np.uint8, order="F"), scan.affine, scan.name)
+            return _empty(scan)
 
-    def alone(self, member: str) -> Self:
-        """A segmenter with one of the members, which shares what this one compiles."""
-        other = copy.copy(self)
-        other.model = replace(self.model, members={member: self.model.members[member]}, fusion=None)
-        return other
+    def segment_by_member(self, scan: Scan) -> tuple[LabelMap, dict[str, LabelMap]]:
+        """`segment_or_empty`, and what it would give with each member alone. Each runs once."""
+        alone: dict[str, LabelMap] = {}
+
+        def work(device: torch.device) -> LabelMap:
+            return self._drafted(scan, self._located(scan, device), device, alone).label
+
+        try:
+            together = with_cpu_fallback(self.device, work)
+        except NoAtriaError:
+            together = _empty(scan)
+        return together, {name: alone.get(name) or _empty(scan) for name in self.model.members}
 
     def probabilities(self, network: nn.Module, image: Tensor) -> Tensor:
         """One network's, of shape (class, k, j, i), on the image's device."""
         return self._runner(network)(image)
 
-    def _drafted(self, scan: Scan, location: Location | None, device: torch.device) -> Draft:
-        region = (
-            location.region if location else scan.grid.axial(self.model.architecture.spacing_mm)
-        )
-        fused, predictions = self._fused(network_input(scan, region, device))
-        raw = LabelMap(as_voxels(most_likely(fused)), region.affine, scan.name)
-        label = postprocessing.tidied(raw, location.atria if location else raw)
+    @torch.no_grad()
+    def fused(self, image: Tensor, watch: Callable[[str, Tensor], None] | None = None) -> Tensor:
+        """The members' probabilities together. `watch` sees each one's, and may not keep them."""
+
+        def predictions() -> Iterator[Tensor]:
+            for name, network in self.model.members.items():
+                prediction = self.probabilities(network, image)
+                if watch:
+                    watch(name, prediction)
+                yield prediction
+
+        if self.model.fusion:
+            return placed(self.model.fusion, image.device)(predictions()).softmax(0)
+        votes = [network.spec.votes for network in self.model.members.values()]
+        total = reduce(Tensor.add_, map(Tensor.mul_, predictions(), votes, strict=True))
+        return _less_background(total.div_(sum(votes)))
+
+    def _drafted(
+        self,
+        scan: Scan,
+        location: Location | None,
+        device: torch.device,
+        alone: dict[str, LabelMap] | None = None,
+    ) -> Draft:
+        """`alone` is filled with each member's own label."""
+        spacing, samples = self.model.architecture.spacing_mm, []
+        region = location.region if location else scan.grid.axial(spacing)
+        image = network_input(scan, region, device)
+
+        def watch(name: str, prediction: Tensor) -> None:
+            samples.append(prediction[..., ::2, ::2].to(CPU, copy=True))
+            if alone is not None:
+                with contextlib.suppress(NoAtriaError):
+                    own = _less_background(prediction.clone())
+                    alone[name], _ = self._labelled(own, image, region, scan, location)
+
+        label, raw = self._labelled(self.fused(image, watch), image, region, scan, location)
         # Where the localiser saw nothing, it takes all the members to overrule it.
-        overruling = self.model.localiser and not location
-        if not _has_atria(label) or (overruling and _agreement(predictions) < _LEAST_AGREEMENT):
+        if self.model.localiser and not location and _agreement(samples) < _LEAST_AGREEMENT:
             raise _no_atria(scan)
-        return Draft(on_scan_grid(label, fused, scan.grid), region, predictions)
+        warning = draft_warning(raw, label, samples, partial(self._mirrored_axis, scan, region))
+        return Draft(label, region, samples, warning)
+
+    def _labelled(
+        self, fused: Tensor, image: Tensor, region: Grid, scan: Scan, location: Location | None
+    ) -> tuple[LabelMap, LabelMap]:
+        """The label on the scan's grid, and the members' own before anything was mended."""
+        shaping = self.model.architecture.postprocessing == "anatomy"
+        raw = sampled_label(fused, region, scan.name, step=2 if shaping else 1)
+        if location:
+            raw = postprocessing.near_located(raw, location.atria)
+        tidy = postprocessing.tidied(raw, location.atria if location else None)
+        if not _has_atria(tidy):
+            raise _no_atria(scan)
+        if not shaping:
+            return on_scan_grid(tidy, fused, scan.grid), raw
+        protocol, upright = self.model.protocol, scan.reoriented("LPS").grid
+        roomy = any(protocol[atrium].reach_mm is not None for atrium in Atrium)
+        evidence = evidence_of(fused, image[0, 0], region, tidy, upright, roomy)
+        return shaped(evidence, protocol).placed_on(scan.grid), raw
+
+    def _mirrored_axis(self, scan: Scan, region: Grid) -> int | None:
+        if self.model.localiser is None:
+            return None
+        grid = region.axial(self.model.architecture.localiser_spacing_mm)
+        return mirrored_axis(self.model.localiser, network_input(scan, grid))
 
     def _located(self, scan: Scan, device: torch.device) -> Location | None:
         """None if the members should look at the whole scan: there is no localiser, or it finds
@@ -135,26 +214,6 @@ class Segmenter:
         if exceeds_region(scan.grid, architecture):
             raise _no_atria(scan)
         return None
-
-    @torch.no_grad()
-    def _fused(self, image: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The members' probabilities together, and a sample of each one's."""
-        samples = []
-
-        def predictions() -> Iterator[Tensor]:
-            for network in self.model.members.values():
-                prediction = self.probabilities(network, image)
-                samples.append(prediction[..., ::2, ::2].to(CPU, copy=True))
-                yield prediction
-
-        if self.model.fusion:
-            return placed(self.model.fusion, image.device)(predictions()).softmax(0), samples
-        votes = [network.spec.votes for network in self.model.members.values()]
-        mean = reduce(Tensor.add_, map(Tensor.mul_, predictions(), votes, strict=True)).div_(
-            sum(votes)
-        )
-        mean[0] *= _BACKGROUND_ODDS
-        return mean, samples
 
 
 def network_input(scan: Scan, grid: Grid, device: torch.device = CPU) -> Tensor:
@@ -193,6 +252,15 @@ def _require_true_spacing(scan: Scan) -> None:
         )
 
 
+def _less_background(probabilities: Tensor) -> Tensor:
+    probabilities[0] *= _BACKGROUND_ODDS
+    return probabilities
+
+
+def _empty(scan: Scan) -> LabelMap:
+    return LabelMap(np.zeros(scan.grid.shape, np.uint8, order="F"), scan.affine, scan.name)
+
+
 def _has_atria(label: LabelMap) -> bool:
     return label.volume_ml(*CAVITIES) >= _LEAST_ATRIA_ML
 
@@ -208,35 +276,3 @@ def _no_atria(scan: Scan) -> NoAtriaError:
         f"{scan.name}: no atria were found. Check that it is a 3D LGE-MRI scan of the heart, and "
         "that its header has the true orientation and spacing."
     )
-
-
-def most_likely(probabilities: Tensor) -> Tensor:
-    """Each voxel's class. The walls vote together, or the septum would lose to the cavities."""
-    right, left = (probabilities[wall] for wall in WALLS)
-    best, label = right + left, torch.where(right > left, *WALLS).byte()
-    for value in (0, *CAVITIES):
-        label.masked_fill_(probabilities[value] >= best, value)
-        best = torch.maximum(best, probabilities[value])
-    return label
-
-
-def on_scan_grid(label: LabelMap, probabilities: Tensor, scan: Grid) -> LabelMap:
-    """Carry a tidied label to the scan's grid: by its probabilities, unless voxels coincide."""
-    if label.reoriented(scan.axis_codes).grid.offset_in(scan) is not None:
-        return resample(label, scan)
-
-    near = bounding_box(label.voxels, 2)
-    label, probabilities = label.cropped(near), probabilities[:, *near[::-1]]
-    tidy = as_tensor(label).to(probabilities.device)
-    certain = torch.zeros_like(probabilities).scatter_(0, tidy.long(), 1)
-    probabilities = torch.where(most_likely(probabilities) == tidy, probabilities, certain)
-
-    voxels = np.zeros(scan.shape, np.uint8, order="F")
-    i, j, k = scan.box_around(label.grid.corners)
-    slices = max(_SLAB_VOXELS // ((i.stop - i.start) * (j.stop - j.start)), 1)
-    for first in range(k.start, k.stop, slices):
-        slab = (i, j, slice(first, min(first + slices, k.stop)))
-        moved = resample_tensor(probabilities, label.grid, scan.cropped(slab), "bilinear")
-        moved[0] += 1e-6  # beyond the region every class is 0, and background must win
-        voxels[slab] = as_voxels(most_likely(moved))
-    return LabelMap(voxels, scan.affine, label.name)

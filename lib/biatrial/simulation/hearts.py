@@ -45,7 +45,7 @@ class Heart:
         )
         opacity = (np.minimum(np.minimum(i[:, None, None], j[:, None]), 4 * k) / 10).clip(0, 1)
         right, left = (cavities.voxels == cavity for cavity in CAVITIES)
-        return cls._of(signal, opacity, right, left, scan.grid)
+        return cls._of(signal, opacity, right, _without_veins(left, scan.grid, 4.5), scan.grid)
 
     @classmethod
     def from_chambers(cls, source: Volume) -> Self:
@@ -66,7 +66,8 @@ class Heart:
         # Atria have a thin wall against the lung; ventricles lie in muscle and fat.
         ventricles = distance_to(np.isin(chambers, (Chamber.LV, Chamber.RV)), grid)
         opacity = (np.maximum(4 - from_blood, 12 - ventricles) / 2).clip(0, 1)
-        return cls._of(signal, opacity, *_atria(chambers, grid), grid)
+        right, left = _atria(chambers, grid)
+        return cls._of(signal, opacity, right, _without_veins(left, grid, 2), grid)
 
     @classmethod
     def _of(
@@ -77,7 +78,6 @@ class Heart:
         left: Mask,
         grid: Grid,
     ) -> Self:
-        left = _without_veins(left, grid)
         layers = np.stack(
             [signal, opacity, _pool_distance(right, grid), _pool_distance(left, grid)]
         )
@@ -95,13 +95,13 @@ def _atria(chambers: NDArray[np.uint8], grid: Grid) -> tuple[Mask, Mask]:
     return right | ((chambers == Chamber.SVC) & below_roof), left
 
 
-def _without_veins(left: Mask, grid: Grid) -> Mask:
-    """The LA with its veins cut at their mouths. The appendage, at front left, stays."""
+def _without_veins(left: Mask, grid: Grid, stump_mm: float) -> Mask:
+    """The LA with its veins cut to stumps. The appendage, at front left, stays."""
     body = distance_to(~left, grid) > _VEIN_RADIUS_MM
     i, j, _ = np.indices(grid.shape, sparse=True)
     middle = np.argwhere(body).mean(0)
     appendage = (i > middle[0]) & (j < middle[1] - 6 / grid.spacing[1])
-    return np.asarray(left & (appendage | (distance_to(body, grid) < _VEIN_RADIUS_MM + 2)))
+    return np.asarray(left & (appendage | (distance_to(body, grid) < _VEIN_RADIUS_MM + stump_mm)))
 
 
 def _partitions(chambers: NDArray[np.uint8]) -> Mask:

@@ -18,7 +18,7 @@ from torch.nn import functional
 from biatrial.simulation.hearts import FAR_MM
 from biatrial.simulation.posing import Body
 from biatrial.simulation.rng import Rng
-from biatrial.volumes.filters import blurred, remapped
+from biatrial.volumes.filters import blurred, mixed_with_neighbours, remapped
 from biatrial.volumes.grid import Grid, bounding_box
 from biatrial.volumes.structures import Atrium
 from biatrial.volumes.volume import LabelMap, Scan
@@ -157,8 +157,7 @@ def _tissue(body: Body, protocol: Protocol, rng: Rng) -> tuple[Tensor, Tensor]:
 
 def _acquired(signal: Tensor, protocol: Protocol, pixel_mm: float, rng: Rng) -> Tensor:
     """The magnitude image: partial volume, blur, the coils' bias and Rician noise."""
-    neighbours = torch.cat([signal[:1], signal, signal[-1:]])
-    signal = torch.lerp(signal, (neighbours[2:] + neighbours[:-2]) / 2, rng.between(0, 0.35))
+    signal = mixed_with_neighbours(signal, rng.between(0, 0.35))
     signal = blurred(signal, rng.between(0.3, 0.75) / pixel_mm)
     signal *= rng.field(signal.shape, (2, 3, 3)).mul_(rng.between(0, 0.2)).exp_()
     speck = rng.between(0.4, 0.75) / pixel_mm

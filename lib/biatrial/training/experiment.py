@@ -47,16 +47,14 @@ def train_and_score(run: Run, examples: Sequence[Example], folds: int | None) ->
 
     rows: dict[str, Evaluation] = {}
     for folder, part in trials:
-        whole = Segmenter(Model.load(folder), run.device)
-        segmenters = {COMBINED: whole} | {name: whole.alone(name) for name in whole.model.members}
+        segmenter = Segmenter(Model.load(folder), run.device)
         for example in (example for example in part if example.label):
             name, (scan, truth) = stem_of(example.scan.name), example.read()
             run.report(Progress(f"scoring {name}"))
-            for row, segmenter in segmenters.items():
-                label = segmenter.segment_or_empty(scan)
-                if row == COMBINED:
-                    path = results_folder(run.out) / "predictions" / f"{name}.nii.gz"
-                    write_volume(label, path, like=example.scan)
+            together, alone = segmenter.segment_by_member(scan)
+            path = results_folder(run.out) / "predictions" / f"{name}.nii.gz"
+            write_volume(together, path, like=example.scan)
+            for row, label in ({COMBINED: together} | alone).items():
                 scores = score(label, truth, example.scheme or Scheme.FOUR_CLASS)
                 rows.setdefault(row, Evaluation({})).cases[name] = scores
     return Results(rows, {stem_of(e.scan.name): e.patient for e in tested})
@@ -116,4 +114,5 @@ def _joined(folds: Sequence[Model]) -> Model:
         first.localiser,
         members,
         fusion,
+        first.protocol,
     )

@@ -17,10 +17,12 @@ from biatrial.cluster import Cluster
 from biatrial.datasets.folder import Example
 from biatrial.errors import BiatrialError
 from biatrial.networks.sliced import SliceNet
+from biatrial.segmentation.devices import with_cpu_fallback
 from biatrial.segmentation.model import Lineage, Model, identity
 from biatrial.segmentation.pipeline import Segmenter
 from biatrial.storage import require_vacant
 from biatrial.training import distributed
+from biatrial.training.calibration import calibrated
 from biatrial.training.preprocessing import Preprocessor, Sample
 from biatrial.training.progress import Budget, Progress, Reporter, silent
 from biatrial.training.recipe import Recipe
@@ -145,6 +147,14 @@ class Run:
             versions={"biatrial": VERSION, "torch": torch.__version__},
         )
         if not distributed.rank():
+            real = [each for each in samples if each.digest]
+            labelled = [each for each in real if not each.taught] or real
+            corrected = [each.region for each in labelled if each.region]
+            if corrected and model.architecture.postprocessing == "anatomy":
+                protocol = with_cpu_fallback(
+                    self.device, lambda device: calibrated(Segmenter(model, device), corrected)
+                )
+                model = replace(model, protocol=protocol)
             replace(model, lineage=lineage).save(self.out)
         return lineage
 

@@ -26,6 +26,12 @@ def blurred(image: Tensor, sigma: float) -> Tensor:
     return image
 
 
+def mixed_with_neighbours(image: Tensor, share: float) -> Tensor:
+    """Each slice with a share of the mean of the slices on either side."""
+    padded = torch.cat([image[:1], image, image[-1:]])
+    return torch.lerp(image, (padded[2:] + padded[:-2]) / 2, share)
+
+
 def remapped(image: Tensor, knots: Sequence[float]) -> Tensor:
     """Values from 0 to 1 through the curve that joins evenly spaced knots."""
     curve = np.interp(np.linspace(0, 1, 1024), np.linspace(0, 1, len(knots)), knots)

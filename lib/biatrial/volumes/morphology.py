@@ -13,6 +13,13 @@ Mask = NDArray[np.bool_]
 # No atrial wall is as thick as this, and most of a cavity is thicker.
 _THICK_MM = 10
 _THICK_SHARE = 0.1
+_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+
+
+def dice(one: Mask, other: Mask) -> float:
+    """Twice the overlap over the sum of the sizes; 1 if both masks are empty."""
+    total = np.count_nonzero(one) + np.count_nonzero(other)
+    return 2 * np.count_nonzero(one & other) / total if total else 1.0
 
 
 def grown(mask: Mask, grid: Grid, mm: float) -> Mask:
@@ -21,6 +28,33 @@ def grown(mask: Mask, grid: Grid, mm: float) -> Mask:
     result = np.zeros_like(mask)
     box = bounding_box(mask, reach)
     result[box] = ndimage.maximum_filter(mask[box], 2 * reach + 1)
+    return result
+
+
+def grown_in_plane(mask: Mask, grid: Grid, mm: float) -> Mask:
+    """The mask and all within `mm` of it in the same slice: a disc, swept row by row."""
+    along, across, _ = grid.spacing
+    result, mm = np.zeros_like(mask), mm + 1e-6
+    box = bounding_box(mask, (mm / along, mm / across, 0))
+    source, grown_part = mask[box], result[box]
+    rows, width = source.copy(order="K"), 0
+    for offset in range(int(mm / across), -1, -1):
+        while (width + 1) * along <= np.sqrt(mm**2 - (offset * across) ** 2):
+            width += 1
+            rows[width:] |= source[:-width]
+            rows[:-width] |= source[width:]
+        grown_part[:, offset:] |= rows[:, : -offset or None]
+        grown_part[:, : -offset or None] |= rows[:, offset:]
+    return result
+
+
+def filled_in_plane(mask: Mask) -> Mask:
+    """The mask with whatever it encloses in each slice."""
+    result, box = mask.copy(order="K"), bounding_box(mask)
+    if mask[box].size:
+        outside = np.pad(~mask[box].T, ((0, 0), (1, 1), (1, 1)), constant_values=True)
+        numbers, _ = ndimage.label(outside, _IN_PLANE)
+        result[box] = (numbers != numbers[:, :1, :1])[:, 1:-1, 1:-1].T
     return result
 
 

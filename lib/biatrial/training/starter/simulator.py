@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from biatrial.segmentation.model import Architecture
-from biatrial.simulation.hearts import Heart
 from biatrial.simulation.lge import Protocol, simulate_lge
 from biatrial.simulation.posing import ATRIA_CENTRE, pose
 from biatrial.simulation.rng import Rng
+from biatrial.simulation.variants import Template, with_artefacts
 from biatrial.training.cases import Case
 from biatrial.training.targets import by_atrium, targets_of
 from biatrial.volumes.grid import Grid, as_shape
@@ -27,8 +27,8 @@ class Simulator:
 
     architecture: Architecture
     #: Hearts from real scans, and hearts that are drawn or rendered from label maps.
-    real: Sequence[Heart]
-    rendered: Sequence[Heart]
+    real: Sequence[Template]
+    rendered: Sequence[Template]
 
     def region(self, folder: Path, rng: Rng) -> Case:
         """The region around the atria, for the members."""
@@ -56,7 +56,8 @@ class Simulator:
 
     def _scan(self, grid: Grid, rng: Rng, size: float) -> tuple[Scan, LabelMap]:
         heart = rng.pick(self.real if rng.happens(_REAL_SHARE) else self.rendered)
-        return simulate_lge(pose(heart, grid, rng, size), Protocol.random(rng), rng, "simulated")
+        body = with_artefacts(pose(heart.varied(rng), grid, rng, size), rng)
+        return simulate_lge(body, Protocol.random(rng), rng, "simulated")
 
 
 def _clouds(grid: Grid, rng: Rng) -> Scan:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from biatrial.networks.unet import UNet, UNetSpec
-from biatrial.segmentation.pipeline import network_input
+from biatrial.segmentation.pipeline import Segmenter, network_input
 from biatrial.simulation.hearts import Heart
 from biatrial.simulation.posing import ATRIA_CENTRE, pose
 from biatrial.simulation.rng import Rng
@@ -53,6 +54,14 @@ def label_right_atria(
     extra = replace(run, budget=run.budget * _SHARE)
     extra.train_stage(Stage("teacher", {"teacher": network}, _SCHEDULE, cases), (0, 1), work)
     return [_with_right_atrium(network, *pair) for pair in scans]
+
+
+def draft_right_atria(scans: Sequence[tuple[Scan, LabelMap]], teacher: Segmenter) -> list[LabelMap]:
+    """The same from an earlier starter. In bright blood, its RA's wall is the edge of the pool."""
+    return [
+        _with_pool(label, np.isin(teacher.segment(scan).voxels, Atrium.RA.value).astype(np.float32))
+        for scan, label in scans
+    ]
 
 
 def _rendered(heart: Heart, folder: Path, rng: Rng) -> Case:
@@ -96,7 +105,11 @@ def _around(scan: Scan, label: LabelMap) -> Grid:
 def _with_right_atrium(network: UNet, scan: Scan, label: LabelMap) -> LabelMap:
     grid = _around(scan, label)
     likelihood = Scan(network(network_input(scan, grid))[0].softmax(0)[1].numpy().T, grid.affine)
-    found = resample(likelihood, scan.grid).voxels * (label.voxels == 0)
-    right = ndimage.gaussian_filter(found, 2 / scan.grid.spacing) > 0.5
+    return _with_pool(label, resample(likelihood, scan.grid).voxels)
+
+
+def _with_pool(label: LabelMap, likelihood: NDArray[np.float32]) -> LabelMap:
+    found = likelihood * (label.voxels == 0)
+    right = ndimage.gaussian_filter(found, 2.5 / label.grid.spacing) > 0.55
     right = best_piece(right, right) & (label.voxels == 0)
     return label.with_voxels(np.where(right, np.uint8(Structure.RA_CAVITY), label.voxels))

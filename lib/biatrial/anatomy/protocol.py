@@ -1,0 +1,34 @@
+"""A site's labelling protocol: the few choices that experts make by convention."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from biatrial.anatomy.description import Direction
+from biatrial.parsing import Strict
+from biatrial.volumes.structures import Atrium
+
+
+class Convention(Strict):
+    """How one atrium is drawn. Each default follows the networks."""
+
+    #: The wall's thickness within a slice.
+    wall_mm: Annotated[float, Field(ge=0, le=8)] | None = None
+    #: How much a likely wall counts against a likely cavity. More moves the cavity's edge inward.
+    wall_odds: float = Field(1, gt=0, le=10)
+    #: How far the valve lies on the atrium's side of where the networks stop.
+    valve_mm: float = Field(0, ge=-15, le=15)
+    #: The way that the valve usually faces, in RAS.
+    valve_normal: Direction | None = None
+    #: How far beyond their ostia the veins, or the cavae, are drawn.
+    reach_mm: Annotated[float, Field(ge=0, le=60)] | None = None
+
+
+class Protocol(Strict):
+    """How both atria are drawn."""
+
+    RA: Convention = Convention()
+    LA: Convention = Convention()
+
+    def __getitem__(self, atrium: Atrium) -> Convention:
+        return self.RA if atrium is Atrium.RA else self.LA

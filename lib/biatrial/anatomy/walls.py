@@ -1,0 +1,97 @@
+"""The wall as experts draw it: a ring around the cavity in each slice, open at valves and veins."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from biatrial.anatomy.protocol import Protocol
+from biatrial.volumes.grid import Grid, bounding_box
+from biatrial.volumes.morphology import Mask, grown_in_plane
+from biatrial.volumes.structures import Atrium
+from biatrial.volumes.volume import LabelMap
+
+#: No wall is drawn thicker.
+THICKEST_MM = 8
+
+_LEAST_OPENING_MM2 = 25
+_NEAR_MM = 3
+_SLIVER_MM = 1.5
+
+
+def with_walls(
+    cavities: Mapping[Atrium, Mask],
+    bare: Mask,
+    valves: Mask,
+    grid: Grid,
+    protocol: Protocol,
+    drawn: LabelMap,
+) -> LabelMap:
+    """A label of the cavities and their walls, on an LPS grid.
+
+    Args:
+        cavities: which do not touch within a slice.
+        bare: where the networks see no wall. A patch of it is an opening, if it is as large as a
+            vein's and does not face the other atrium. Any other is a gap, and is closed.
+        valves: where there is no wall in any case.
+        grid: of all those.
+        protocol: which may set the walls' thickness.
+        drawn: the networks' own label, whose walls' volumes are kept where it does not.
+    """
+    right, left = cavities[Atrium.RA], cavities[Atrium.LA]
+    outside = ~(right | left)
+    near = {a: grown_in_plane(cavity, grid, _NEAR_MM) for a, cavity in cavities.items()}
+    walls = {}
+    for atrium, other in (tuple(Atrium), tuple(Atrium)[::-1]):
+        trial_ml = np.count_nonzero(near[atrium] & outside & ~bare & ~valves) * grid.voxel_ml
+        seen_mm = min(_NEAR_MM * drawn.volume_ml(atrium.wall) / max(trial_ml, 1), THICKEST_MM)
+        mm = seen_mm if (asked := protocol[atrium].wall_mm) is None else asked
+        ring = grown_in_plane(cavities[atrium], grid, max(mm, *grid.spacing[:2])) & outside
+        unseen = ~grown_in_plane(~bare, grid, max(mm - seen_mm, 0))
+        openings = _large(ring & (unseen | valves) & ~near[other], grid, mm) | valves
+        walls[atrium] = ring & ~openings & (mm > 0.5)
+
+    voxels = np.zeros(grid.shape, np.uint8, order="F")
+    voxels[walls[Atrium.RA]], voxels[walls[Atrium.LA]] = Atrium.RA.wall, Atrium.LA.wall
+    if all(wall.any() for wall in walls.values()):
+        # One septum, with no sliver of background in it. Each side has the half nearer to it.
+        between = near[Atrium.LA] & grown_in_plane(near[Atrium.RA], grid, _SLIVER_MM) & ~valves
+        _share_out(
+            voxels, outside & (between | walls[Atrium.RA] & walls[Atrium.LA]), cavities, grid
+        )
+    voxels[right], voxels[left] = Atrium.RA.cavity, Atrium.LA.cavity
+    return LabelMap(voxels, grid.affine, drawn.name)
+
+
+def thickness_of(label: LabelMap, atrium: Atrium) -> float:
+    """The thickness of the ring that best matches a wall, on an LPS grid."""
+    part = label.cropped(label.box)
+    cavity, wall, free = part.voxels == atrium.cavity, part.voxels == atrium.wall, part.voxels == 0
+    # Distances between pixels come in steps, so several thicknesses give the same ring.
+    trials = np.arange(0.6, THICKEST_MM, 0.1)
+    rings = (grown_in_plane(cavity, part.grid, mm) for mm in trials)
+    gains = np.array(
+        [np.count_nonzero(ring & wall) - np.count_nonzero(ring & free) for ring in rings]
+    )
+    return float(np.median(trials[gains == gains.max()]))
+
+
+def _share_out(
+    voxels: NDArray[np.uint8], septum: Mask, cavities: Mapping[Atrium, Mask], grid: Grid
+) -> None:
+    box = bounding_box(septum, THICKEST_MM / grid.spacing * (1, 1, 0))
+    for mm in np.arange(THICKEST_MM, 0, -grid.spacing[:2].min()) if septum[box].size else ():
+        for atrium, cavity in cavities.items():
+            voxels[box][septum[box] & grown_in_plane(cavity[box], grid, mm)] = atrium.wall
+
+
+def _large(patches: Mask, grid: Grid, thickness_mm: float) -> Mask:
+    """Those patches of a ring that are as large as an opening."""
+    box = bounding_box(patches)
+    if patches[box].size:
+        numbers = ndimage.label(patches[box].T)[0].T
+        own = numbers[patches[box]]
+        areas = np.bincount(own) * grid.voxel_ml * 1000 / max(thickness_mm, 1)
+        patches[box][patches[box].copy()] = areas[own] >= _LEAST_OPENING_MM2
+    return patches
