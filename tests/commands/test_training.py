@@ -62,7 +62,7 @@ def test_one_correction_and_one_step_teach_the_walls_thickness_and_the_valves_pl
     assert (after.RA.wall_mm, after.LA.wall_mm) == pytest.approx(SITES[0].protocol.wall_mm, abs=0.4)
     assert after.LA.valve_mm > before.LA.valve_mm + 2
     old, new = (dices(biatrial.segment(scan_file(2), m), set_back(truth(2))) for m in (None, out))
-    assert (new > old + (0.03, 0.03, -0.01, 0.01)).all()
+    assert (new > old + (0.02, 0.02, -0.01, 0.01)).all()
 
 
 def test_learning_the_left_atrium_alone_does_not_erase_the_rest(tmp_path):

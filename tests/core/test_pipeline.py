@@ -60,9 +60,13 @@ def test_a_drafts_valves_are_flat_and_open():
     assert made.warning is None
     for atrium, name in VALVES.items():
         valve, label = made.anatomy.openings[name], made.label
-        points = label.grid.to_world(np.argwhere(np.isin(label.voxels, atrium.value)))
-        heights = valve.height(points)[valve.off_axis(points) < valve.radius_mm / 2]
-        assert heights.max() < 1.5, name
+        wall, cavity = (
+            valve.height(points)[valve.off_axis(points) < valve.radius_mm / 2]
+            for value in atrium.value
+            for points in [label.grid.to_world(np.argwhere(label.voxels == value))]
+        )
+        assert abs(cavity.max()) < 1.5, name
+        assert (wall > 0).sum() * label.grid.voxel_ml < 0.02, name
 
 
 def test_each_member_is_run_once_for_its_own_label_and_for_the_whole(draft, monkeypatch):

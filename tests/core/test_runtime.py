@@ -89,7 +89,7 @@ def test_a_device_that_runs_out_of_memory_leaves_the_draft_to_the_cpu(monkeypatc
 
     monkeypatch.setattr(runtime, "in_pytorch", full)
     label = Segmenter(Model.load(), ELSEWHERE).segment(scan())
-    assert devices == [ELSEWHERE] * 2
+    assert devices == [ELSEWHERE]
     assert same(label, biatrial.segment(scan_file(), device="cpu"))
 
 
