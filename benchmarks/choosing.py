@@ -15,7 +15,7 @@ from scipy import stats
 from benchmarks import data, sites
 from biatrial.annotation.loop import Loop
 from biatrial.annotation.settings import Settings
-from biatrial.annotation.strategies import Strategy
+from biatrial.annotation.strategies import Strategy, choose
 from biatrial.annotation.worklist import distance
 from biatrial.datasets.folder import Example
 from biatrial.segmentation.batch import load_segmenter
@@ -63,9 +63,11 @@ def chosen(
     loop = Loop(shutil.copytree(pool, folder), Settings(ahead=0))
     handed = []
     for _ in range(max(CORRECTIONS)):
-        status, _ = loop.next_scan(strategy, "simulated")
+        status, _ = loop.worklist.lease_next(
+            lambda: choose(loop.worklist.all(), strategy), "simulated"
+        )
         handed.append(examples[status.scan.id])
-        loop.submit(status.scan.id, handed[-1].read()[1], "simulated")
+        loop.clients.submit(status.scan.id, "simulated", handed[-1].read()[1])
     return handed
 
 

@@ -102,11 +102,11 @@ def stress(folder: Path, minutes: float, kills: int) -> None:
             thread.join()
 
     workspace, expected, lost = Workspace(server.studies), read_label(LABEL).digest(), 0
-    for scan, number, author in record.acknowledged:
-        stored = [
-            r for r in workspace.revisions.of(scan) if (r.number, r.author) == (number, author)
-        ]
-        lost += not stored or read_label(workspace.revisions.file(stored[0])).digest() != expected
+    for name, number, author in record.acknowledged:
+        scan = workspace.scans.verified(name)
+        stored = [r for r in workspace.revisions.of(scan) if r.number == number]
+        is_theirs = bool(stored) and stored[0].author == author
+        lost += not is_theirs or workspace.revisions.read(scan, stored[0]).digest() != expected
     twice = sum(count > 1 for count in Counter(record.leased).values())
     print(
         f"{len(record.acknowledged)} labels acknowledged, {lost} lost; {twice} scans leased twice"

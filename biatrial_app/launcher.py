@@ -1,25 +1,97 @@
-"""Running under `monailabel start_server`."""
+"""Running under `monailabel start_server`.
+
+The stock routes overwrite labels, block one another, take server paths from requests and let
+anybody replace the model. So ours take their place, and offer the app's tasks.
+"""
 
 import gc
+import json
+import os
+import sys
 from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import uvicorn
+from monailabel.interfaces.app import MONAILabelApp
+from monailabel.interfaces.datastore import Datastore
+from monailabel.interfaces.tasks.strategy import Strategy
+from monailabel.interfaces.tasks.train import TrainTask
 from monailabel.main import Main
 
-from biatrial.annotation.settings import Settings
+from biatrial.annotation.learning.jobs import Job
+from biatrial.annotation.loop import Loop
+from biatrial.errors import BiatrialError
 from biatrial.server import application
+from biatrial.server.tasks.registry import Json, Tasks
+from biatrial_app.trainers import BiatrialTrain
 
 
-def take_over(studies: str, settings: Settings) -> None:
-    """Put our routes in the place of the stock ones, and listen on loopback by default."""
+@dataclass(frozen=True)
+class _Chooser:
+    strategy: Strategy
+    datastore: Datastore
+
+    def info(self) -> Json:
+        return self.strategy.info()
+
+    def __call__(self, request: Json) -> Json | None:
+        return self.strategy(request, self.datastore)
+
+
+@dataclass(frozen=True)
+class _OtherTrainer:
+    """Runs by MONAI Label's command, in a process of its own, so that it can be stopped."""
+
+    name: str
+    task: TrainTask
+    app: MONAILabelApp
+    loop: Loop
+
+    def info(self) -> Json:
+        return self.task.info()
+
+    def stats(self) -> Json:
+        return self.task.stats()
+
+    def start(self, options: Json) -> Job:
+        request = json.dumps(options | {"model": self.name})
+        command = [sys.executable, "-m", "monailabel.interfaces.utils.app", "-m", "train"]
+        command += ["-a", self.app.app_dir, "-s", self.app.studies, "-r", request]
+        return self.loop.training.start_other(self.name, options, command)
+
+
+def take_over(app: MONAILabelApp, loop: Loop) -> None:
+    """Serve an app's tasks by our routes, and listen on loopback unless a host was given."""
     from monailabel.app import app as stock
 
+    trainers = {
+        name: task.task if isinstance(task, BiatrialTrain) else _OtherTrainer(name, task, app, loop)
+        for name, task in app._trainers.items()
+    }
+    strategies = {name: _Chooser(task, app.datastore()) for name, task in app._strategies.items()}
     host = _explicit_host() or application.LOOPBACK
-    stock.middleware_stack = application.start(studies, settings, host)
+    with plain_errors():
+        stock.middleware_stack = application.start(
+            loop, host, Tasks(app._infers, trainers, strategies)
+        )
     # The launcher's default is every address, and it offers an app no way to change that.
     (config,) = (found for found in gc.get_objects() if type(found) is uvicorn.Config)
     config.host = host
     application.announce(host, config.port, config.is_ssl)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Under the launcher, end with one message, which uvicorn would bury in a traceback."""
+    try:
+        yield
+    except (BiatrialError, OSError) as error:
+        if "start_server" not in sys.argv:
+            raise
+        sys.stderr.write(f"{error}\n")
+        os._exit(2)
 
 
 def _explicit_host() -> str | None:

@@ -1,13 +1,16 @@
 import contextlib
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
+import bcrypt
 import pytest
 import torch
 from hypothesis import settings
 
 from tests.server.clients import Site
+from tests.server.team import small_studies
 from tests.support import SAMPLES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -55,3 +58,14 @@ def open_site():
 @pytest.fixture
 def site(open_site, studies):
     return open_site(studies)
+
+
+@pytest.fixture
+def small(open_site, tmp_path):
+    """Three small scans, a to c, and two tiny models."""
+    return open_site(small_studies(tmp_path / "small"))
+
+
+@pytest.fixture(autouse=True)
+def cheap_password_hashes(monkeypatch):
+    monkeypatch.setattr("bcrypt.gensalt", partial(bcrypt.gensalt, 4))

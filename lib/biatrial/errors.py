@@ -32,6 +32,10 @@ class ModelError(BiatrialError):
     """A model folder is missing, damaged or unlike its description."""
 
 
+class WorkspaceError(BiatrialError):
+    """A workspace is damaged, or a later release wrote it."""
+
+
 class NotFoundError(BiatrialError):
     """A scan, revision or model version does not exist."""
 

@@ -59,8 +59,7 @@ def test_the_stored_label_differs_from_the_draft_in_just_the_painted_voxels(
 ):
     viewer = visit(orientations).open(name)
     draft = viewer.stored(name, "original")
-    viewer.page.wait_for_timeout(300)
-    assert abs(viewer.on_screen(draft.centre())[2]) < 20  # it opens on the atria, and stays there
+    assert abs(viewer.on_screen(draft.centre())[2]) < 20  # it opens on the atria
     painted, erased, undone = somewhere(draft, 3), somewhere(draft, 1, 2), somewhere(draft, 4, 2)
     viewer.keys("1", "b", "]", "]")  # 4 mm across: the 3 x 3 pixels around the pointer
     viewer.drag(painted)

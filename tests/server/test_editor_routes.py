@@ -54,9 +54,9 @@ def test_no_scan_is_read_for_the_worklist_or_the_next_scan_once_they_are_prepare
 ):
     site = open_site(studies, ahead=6)
     eventually(lambda: all(row["state"] != "new" for row in site.worklist().values()))
-    eventually(lambda: site.loop._last_read_ahead)
+    eventually(lambda: site.loop.prefetcher.last_read)
     site.loop.stop()
     monkeypatch.delattr(scans, "read_scan")
     for scan in site.worklist():
         assert site.get(f"/api/thumbnail?scan={scan}").content.startswith(b"\x89PNG")
-    assert site.post(f"/api/open?scan={site.next('recommended')['id']}").json()["label"]
+    assert site.post(f"/api/open?scan={site.next('recommended')['id']}").json()["given"]

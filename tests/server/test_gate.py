@@ -1,18 +1,17 @@
 """What is learned from, and what is served."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from biatrial.annotation.learning.gate import is_no_worse, judge
-from biatrial.annotation.learning.plan import draw_up
 from biatrial.segmentation.model import STARTER, identity
 from biatrial.simulation.phantoms import SITES, phantom
 from tests.support import (
     command,
     dataset,
-    eventually,
     same,
     saved,
     scan,
@@ -30,7 +29,7 @@ def better(tmp_path_factory):
 
 
 def plan_of(site):
-    return draw_up(site.loop.workspace, site.loop.worklist(), 1, "cpu")
+    return site.loop.training.plan(1)
 
 
 def held_out(site):
@@ -38,7 +37,7 @@ def held_out(site):
 
 
 def verdict_on(site, candidate):
-    return judge(plan_of(site).model_copy(update={"out": candidate})).sites
+    return judge(replace(plan_of(site), out=candidate)).sites
 
 
 def write_manifest(studies, **rows):
@@ -85,8 +84,7 @@ def test_a_locked_patient_is_never_learned_from_nor_judged_by(open_site, studies
     assert job["verdict"]["sites"]["default"]["held_out_patients"] == 0
 
     (studies / "scans.csv").write_text("id,patient,site,split\nphantom-1,P,,tset\n")
-    site.post("/train/biatrial")
-    eventually(lambda: not site.get("/train/?check_if_running=true").is_success)
+    assert "the split 'tset' is unknown" in site.post("/train/biatrial").text
     assert len(site.versions()) == 2
 
 
@@ -115,7 +113,7 @@ def test_a_site_where_the_candidate_is_worse_keeps_its_model(open_site, studies,
     site.submit("phantom-2", thin_walled)
     site.post("/api/confirm", params={"scan": "phantom-2", "revision": 1})
 
-    verdict = judge(plan_of(site).model_copy(update={"out": better}))
+    verdict = judge(replace(plan_of(site), out=better))
     site.loop.workspace.versions.add(better, 1, verdict)
     assert site.serving() == {"default": 2, "thick": 2, "thin": 1}
     assert "At site thin, the earlier model stays" in command("models", studies).out

@@ -1,5 +1,4 @@
 import shutil
-import sqlite3
 import tempfile
 from pathlib import Path
 
@@ -7,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from biatrial.errors import BiatrialError
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.schemes import Scheme
-from biatrial.workspace.revisions import Review
+from biatrial.workspace.revisions import Provenance
 from biatrial.workspace.workspace import Workspace
-from tests.support import label_maps, same, saved
+from tests.server.team import small_label, small_studies
+from tests.support import label_maps, renumbered, same, saved
 
 
 @pytest.fixture(scope="module")
@@ -30,16 +29,28 @@ def test_every_revision_is_there_unchanged_after_reopening(empty, first, submiss
         workspace, expected = Workspace(studies), []
         for count, (name, author) in enumerate(submissions):
             label = first.with_voxels((first.voxels + count) % 5)
-            workspace.revisions.add(workspace.scans.hashed(name), label, author, Review())
+            workspace.revisions.add(workspace.scans.verified(name), label, Provenance(author))
             expected.append((name, author, label))
 
-        revisions = Workspace(studies).revisions
-        for revision, (name, author, label) in zip(revisions.all(), expected, strict=True):
-            assert (revision.scan, revision.author) == (name, author)
-            assert same(read_label(revisions.file(revision), Scheme.FOUR_CLASS), label)
+        reopened = Workspace(studies)
+        for revision, (name, author, label) in zip(reopened.revisions.all(), expected, strict=True):
+            scan = reopened.scans.verified(name)
+            assert (revision.scan, revision.author) == (scan.key, author)
+            assert same(
+                read_label(reopened.revisions.file(scan, revision), Scheme.FOUR_CLASS), label
+            )
 
 
-def test_a_workspace_of_a_later_release_is_refused(tmp_path):
-    sqlite3.connect(Workspace(tmp_path).home / "state.sqlite").execute("PRAGMA user_version = 99")
-    with pytest.raises(BiatrialError, match="Upgrade biatrial"):
-        Workspace(tmp_path)
+def test_no_revision_file_is_overwritten_when_the_database_is_older_than_the_files(tmp_path):
+    workspace = Workspace(small_studies(tmp_path))
+    scan, older = workspace.scans.verified("a"), tmp_path / ".older"
+    workspace.database.copy_to(older)
+    first = workspace.revisions.file(
+        scan, workspace.revisions.add(scan, small_label(), Provenance("ann"))
+    )
+    content = first.read_bytes()
+    older.replace(workspace.database.path)
+    Workspace(tmp_path).revisions.add(
+        scan, renumbered(small_label(), [0, 0, 2, 3, 4]), Provenance("bo")
+    )
+    assert first.read_bytes() == content

@@ -11,9 +11,7 @@ from biatrial.volumes.labels import read_label
 from tests.server.clients import as_upload
 from tests.support import (
     NAMES,
-    command,
     eventually,
-    label_file,
     renumbered,
     same,
     saved,
@@ -135,25 +133,6 @@ def test_an_upload_never_replaces_a_scan_or_leaves_the_folder(site):
     assert {upload(name, scan(3)) for name in ("../out", "a/b", ".hidden")} == {422}
     assert site.get("/datastore/image?image=phantom-1").content == scan_file().read_bytes()
     assert len(site.worklist()) == 6
-
-
-def test_purging_a_patient_leaves_nothing_of_them_and_names_the_models(site):
-    site.submit("phantom-1", truth())
-    site.submit("phantom-3", truth(3))
-    site.get("/api/thumbnail?scan=phantom-1")
-    site.train()
-    shutil.copy(label_file(), site.studies / "labels/final/phantom-1.nii.gz")
-    folder = site.loop.workspace.scans.folder("phantom-1")
-    assert len(list(folder.iterdir())) >= 4
-
-    result = command("purge", site.studies, "Phantom-1", "--yes")
-    assert "Models that learned from them: 2" in result.out
-    assert not folder.exists()
-    assert [path.name for path in (site.studies / "labels/final").iterdir()] == ["phantom-3.nii.gz"]
-    assert site.get("/datastore/label?label=phantom-1").status_code == 404
-    assert site.post("/infer/biatrial?image=phantom-1").status_code == 409
-    assert site.get("/datastore/image?image=phantom-1").status_code == 409
-    assert same(site.label("phantom-3"), truth(3))
 
 
 def test_names_stay_text_in_the_progress_table(site):

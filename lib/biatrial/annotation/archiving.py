@@ -3,10 +3,9 @@
 import logging
 from datetime import datetime
 
-from biatrial.annotation.submissions import OUTSIDE_AUTHOR
+from biatrial.annotation.mirroring import OUTSIDE_AUTHOR
 from biatrial.errors import BiatrialError
 from biatrial.volumes.formats import dicom_seg
-from biatrial.volumes.labels import read_own_label
 from biatrial.workspace.archive import Archive
 from biatrial.workspace.revisions import Revision
 from biatrial.workspace.workspace import Workspace
@@ -39,9 +38,10 @@ class SegUploader:
 
     def _send(self, revision: Revision) -> None:
         scans, revisions = self._workspace.scans, self._workspace.revisions
-        label = read_own_label(revisions.file(revision))
+        scan = scans.by_key(revision.scan)
+        label = revisions.read(scan, revision)
         identity = f"{revision.created} {revision.checksum}"
-        series = scans.file(scans.get(revision.scan))
+        series = scans.file(scan)
         made = datetime.fromtimestamp(revision.created)
         seg = dicom_seg.encode(
             label, series, identity, not revision.accepted, revision.number, made

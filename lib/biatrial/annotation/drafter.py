@@ -3,11 +3,13 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from biatrial.annotation.settings import Settings
+from biatrial.editing.canvas import Canvas
+from biatrial.editing.history import Refiner
+from biatrial.editing.refine import refine
 from biatrial.errors import LabelError, NoAtriaError, VolumeFileError
 from biatrial.evaluation.plausibility import draft_warning
 from biatrial.segmentation.devices import choose_device
@@ -15,10 +17,10 @@ from biatrial.segmentation.model import Model
 from biatrial.segmentation.pipeline import Segmenter
 from biatrial.segmentation.uncertainty import embedding_of, uncertainty_of
 from biatrial.volumes.files import image_files
-from biatrial.volumes.labels import read_label, read_own_label
+from biatrial.volumes.labels import read_label
 from biatrial.volumes.volume import LabelMap, Scan
-from biatrial.workspace.drafts import DraftRecord
-from biatrial.workspace.scans import DEFAULT_SITE, ScanRecord
+from biatrial.workspace.drafts import DraftRecord, Findings
+from biatrial.workspace.records import DEFAULT_SITE, ScanRecord
 from biatrial.workspace.workspace import Workspace
 
 
@@ -52,35 +54,26 @@ class Drafter:
             for scan in scans
         }
 
-    def draft(self, scan_id: str) -> DraftRecord:
-        """The scan's draft, for a person who is waiting. It may record a failure."""
+    def draft(self, scan: ScanRecord) -> DraftRecord:
+        """A verified scan's draft, for a person who is waiting. It may record a failure."""
         with self._ahead_of_background():
-            return self._stored_or_made(scan_id)
+            return self._stored_or_made(scan)
 
-    def draft_when_idle(self, scan_id: str) -> None:
+    def draft_when_idle(self, scan: ScanRecord) -> None:
         """Make the scan's draft once no person is waiting for one."""
         with self._people:
             self._people.wait_for(lambda: not self._people_waiting)
-        self._stored_or_made(scan_id)
+        self._stored_or_made(scan)
 
-    def hand_out(self, scan_id: str) -> DraftRecord:
-        """The scan's draft, noted as what a correction will start from.
+    def refiner(self, scan: ScanRecord) -> Refiner:
+        """Carries a person's corrections through a scan, with its site's model."""
 
-        Raises:
-            NoAtriaError: if there is none.
-        """
-        draft = self.draft(scan_id)
-        self._workspace.drafts.hand_out(_require_label(draft))
-        return draft
+        def refined(canvas: Canvas, before: LabelMap) -> LabelMap:
+            image = self._workspace.scans.read(scan)
+            with self.segmenter(scan.site) as segmenter:
+                return refine(canvas, before, image, segmenter, self._workspace.scratch)
 
-    def last_given(self, scan_id: str) -> DraftRecord:
-        """The draft that a person's label most likely began as, even if a newer model is served."""
-        scan = self._workspace.scans.consenting(scan_id)
-        return self._workspace.drafts.last_handed(scan) or self.draft(scan_id)
-
-    def label_of(self, draft: DraftRecord) -> LabelMap:
-        """A stored draft's voxels."""
-        return read_own_label(self._workspace.drafts.file(_require_label(draft)))
+        return refined
 
     @contextmanager
     def segmenter(self, site: str = DEFAULT_SITE) -> Iterator[Segmenter]:
@@ -88,39 +81,34 @@ class Drafter:
         with self._ahead_of_background(), self._networks:
             yield self._segmenter(self._workspace.versions.served_at(site))
 
-    def _stored_or_made(self, scan_id: str) -> DraftRecord:
-        scans, drafts = self._workspace.scans, self._workspace.drafts
-        record = scans.consenting(scan_id)
-        if stored := drafts.get(record, self.origins([record])[scan_id]):
+    def _stored_or_made(self, scan: ScanRecord) -> DraftRecord:
+        drafts = self._workspace.drafts
+        if stored := drafts.current(scan).get((scan.key, self.origins([scan])[scan.id])):
             return stored
         with self._networks:
-            origin = self.origins([record])[scan_id]
-            if stored := drafts.get(record, origin):
+            origin = self.origins([scan])[scan.id]
+            if stored := drafts.current(scan).get((scan.key, origin)):
                 return stored
-            draft, label = DraftRecord(scan_id, origin, record.digest or ""), None
+            image = self._workspace.scans.read(scan)
             try:
-                draft, label = self._made(draft, scans.read(record), self._own_drafts.get(scan_id))
+                findings, label = self._made(image, origin, self._own_drafts.get(scan.id))
             except (NoAtriaError, LabelError, VolumeFileError) as error:
-                draft = replace(draft, failure=str(error))
-            drafts.put(record, draft, label)
-            return draft
+                findings, label = Findings(failure=str(error)), None
+            return drafts.add(scan, origin, findings, label)
 
-    def _made(
-        self, draft: DraftRecord, scan: Scan, own: Path | None
-    ) -> tuple[DraftRecord, LabelMap]:
+    def _made(self, scan: Scan, origin: str, own: Path | None) -> tuple[Findings, LabelMap]:
         if own is not None:
             label = read_label(own, self._scheme).placed_on(scan.grid)
-            return replace(draft, warning=warning_about(label, scan)), label
-        made = self._segmenter(int(draft.origin.split()[-1])).draft(scan)
-        doubt, where = uncertainty_of(made)
-        # Always the first version's filters, so that appearances stay comparable as models change.
-        appearance = embedding_of(scan, made.region, self._segmenter(1).model)
-        return replace(
-            draft,
-            doubt=doubt,
-            doubtful_slice=round(scan.reoriented("LPS").grid.to_indices(where)[2]),
-            appearance=appearance.tobytes(),
+            return Findings(warning=warning_about(label, scan)), label
+        made = self._segmenter(int(origin.split()[-1])).draft(scan)
+        uncertainty, where = uncertainty_of(made)
+        # Always the first version's filters, so that embeddings stay comparable as models change.
+        embedding = embedding_of(scan, made.region, self._segmenter(1).model)
+        return Findings(
             warning=warning_about(made.label, scan),
+            uncertainty=uncertainty,
+            uncertain_slice=round(scan.reoriented("LPS").grid.to_indices(where)[2]),
+            embedding=embedding.tobytes(),
         ), made.label
 
     def _load(self, version: int) -> Segmenter:
@@ -136,9 +124,3 @@ class Drafter:
             with self._people:
                 self._people_waiting -= 1
                 self._people.notify_all()
-
-
-def _require_label(draft: DraftRecord) -> DraftRecord:
-    if draft.failure:
-        raise NoAtriaError(draft.failure)
-    return draft

@@ -5,23 +5,18 @@ from functools import partial
 
 from biatrial.annotation.loop import Loop
 from biatrial.datasets.cohort import Row, Saver, cohort_row
-from biatrial.datasets.manifest import Entry
-from biatrial.measurement.enhancement import Thresholds
 from biatrial.measurement.measurement import Measurement
-from biatrial.volumes.labels import read_own_label
+from biatrial.measurement.thresholds import Thresholds
 from biatrial.volumes.origin import Origin
 
 
 def measurement_of(loop: Loop, scan_id: str, thresholds: Thresholds) -> Measurement:
     """A scan with its newest label; with its draft if it has none."""
-    workspace = loop.workspace
-    record = workspace.scans.consenting(scan_id)
-    loop.submissions.adopt(scan_id)
-    if (status := loop.status(scan_id)).revision and status.labelled:
-        label = read_own_label(workspace.revisions.file(status.revision))
-        origin = status.revision.origin
+    workspace, record = loop.workspace, loop.mirroring.synchronised(scan_id)
+    if revision := workspace.revisions.latest(record):
+        label, origin = workspace.revisions.read(record, revision), revision.origin
     else:
-        label, origin = loop.drafter.label_of(loop.drafter.draft(scan_id)), Origin.DRAFT
+        label, origin = workspace.drafts.read(record, loop.drafter.draft(record)), Origin.DRAFT
     return Measurement.of(scan_id, workspace.scans.read(record), label, origin, thresholds)
 
 
@@ -30,4 +25,4 @@ def cohort_of(loop: Loop, thresholds: Thresholds, save: Saver | None = None) -> 
     for scan in loop.workspace.scans.all():
         if scan.set_aside is None:
             load = partial(measurement_of, loop, scan.id, thresholds)
-            yield cohort_row(scan.id, Entry(scan.patient, scan.site), load, save)
+            yield cohort_row(scan.id, scan.entry, load, save)

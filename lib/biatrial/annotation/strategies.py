@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from biatrial.annotation.worklist import ScanStatus, State, distance
-from biatrial.datasets.manifest import Split
+from biatrial.annotation.worklist import Choice, ScanStatus, State, distance
 
 
 class Strategy(StrEnum):
@@ -27,7 +26,7 @@ class Strategy(StrEnum):
     def description(self) -> str:
         """For clients' menus."""
         return {
-            Strategy.RECOMMENDED: "Doubtful and unusual scans, from new sites and patients first",
+            Strategy.RECOMMENDED: "Uncertain and unusual scans, from new sites and patients first",
             Strategy.UNCERTAINTY: "The draft that the model is least sure of",
             Strategy.DIVERSITY: "The scan least like those that are labelled",
             Strategy.RANDOM: "Any scan",
@@ -58,7 +57,8 @@ def ranked(statuses: list[ScanStatus], strategy: Strategy) -> list[tuple[ScanSta
         # Those drafted ahead are a random sample already, and spare the person a wait.
         random.shuffle(candidates)
         order = [
-            (status, "chosen at random") for status in sorted(candidates, key=lambda i: not i.draft)
+            (status, "chosen at random")
+            for status in sorted(candidates, key=lambda status: not status.draft)
         ]
     elif strategy is Strategy.FIRST or not candidates:
         order = [(status, "first by name") for status in candidates]
@@ -68,41 +68,56 @@ def ranked(statuses: list[ScanStatus], strategy: Strategy) -> list[tuple[ScanSta
 
     def lateness(status: ScanStatus) -> tuple[bool, float, bool]:
         failed = status.draft is not None and status.draft.failure is not None
-        return failed, status.scan.held_until, learning and status.scan.split == Split.TEST
+        return failed, status.scan.held_until, learning and status.scan.locked
 
     return sorted(order, key=lambda entry: lateness(entry[0]))
+
+
+def choose(
+    statuses: list[ScanStatus], strategy: Strategy, other_than: str | None = None
+) -> Choice | None:
+    """The best of the waiting scans."""
+    choices = (Choice(status.scan.id, reason) for status, reason in ranked(statuses, strategy))
+    return next((choice for choice in choices if choice.scan_id != other_than), None)
 
 
 def _by_merit(
     candidates: list[ScanStatus], statuses: list[ScanStatus], strategy: Strategy
 ) -> list[tuple[ScanStatus, str]]:
     begun = [status for status in statuses if status.state in (State.CORRECTED, State.TAKEN)]
-    known = np.array([status.appearance for status in begun if status.appearance is not None])
-    sites, patients = Counter(i.scan.site for i in begun), {i.scan.patient for i in begun}
+    known = np.array([status.embedding for status in begun if status.embedding is not None])
+    sites, patients = (
+        Counter(status.scan.site for status in begun),
+        {status.scan.patient for status in begun},
+    )
 
     def percentiles(measure: Callable[[ScanStatus], float | None]) -> NDArray[np.float64]:
         values = np.array([measure(status) for status in candidates], float)
         ranks = stats.rankdata(values, nan_policy="omit")
         return np.asarray(np.nan_to_num(ranks / max(np.isfinite(values).sum(), 1)))
 
-    doubt = _Merit(
+    uncertainty = _Merit(
         "the model is unsure of its draft",
-        percentiles(lambda i: i.draft.doubt if i.draft else None),
+        percentiles(lambda status: status.draft.uncertainty if status.draft else None),
     )
     novelty = _Merit(
         "it is unlike the labelled scans",
         percentiles(
-            lambda i: (
-                distance(i.appearance, known) if i.appearance is not None and len(known) else None
+            lambda status: (
+                distance(status.embedding, known)
+                if status.embedding is not None and len(known)
+                else None
             )
         ),
     )
-    merits = {Strategy.UNCERTAINTY: [doubt], Strategy.DIVERSITY: [novelty]}.get(
-        strategy, [doubt, novelty]
+    merits = {Strategy.UNCERTAINTY: [uncertainty], Strategy.DIVERSITY: [novelty]}.get(
+        strategy, [uncertainty, novelty]
     )
     if strategy is Strategy.RECOMMENDED:
-        new_site = np.array([4 / (1 + sites[i.scan.site]) for i in candidates])
-        new_patient = np.array([1.5 * (i.scan.patient not in patients) for i in candidates])
+        new_site = np.array([4 / (1 + sites[status.scan.site]) for status in candidates])
+        new_patient = np.array(
+            [1.5 * (status.scan.patient not in patients) for status in candidates]
+        )
         merits.append(_Merit("its site has few labels", new_site - new_site.min()))
         merits.append(_Merit("its patient has no label yet", new_patient - new_patient.min()))
     table = np.array([merit.scores for merit in merits]).T

@@ -1,154 +1,151 @@
-"""Taking in labels: from people, and from files that appear in `labels/final`."""
+"""Making a revision of a label: checking it, and comparing it with the draft that it began as."""
 
-import logging
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biatrial.annotation.drafter import Drafter
-from biatrial.errors import BiatrialError, ConflictError, LabelError
+from biatrial.annotation import splits
+from biatrial.annotation.bases import Marks
+from biatrial.errors import ConflictError, LabelError
 from biatrial.evaluation.metrics import added_path_mm, dice
 from biatrial.evaluation.plausibility import label_flag
 from biatrial.volumes.grid import bounding_box
-from biatrial.volumes.labels import import_label
-from biatrial.volumes.schemes import Scheme
+from biatrial.volumes.morphology import Mask
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap
-from biatrial.workspace.revisions import Review, Revision
+from biatrial.workspace.checkouts import Base
+from biatrial.workspace.drafts import DraftRecord
+from biatrial.workspace.records import ScanRecord
+from biatrial.workspace.revisions import Provenance, Revision
 from biatrial.workspace.workspace import Workspace
 
-OUTSIDE_AUTHOR = "labels/final"
 
-logger = logging.getLogger(__name__)
+@dataclass(frozen=True)
+class Submission:
+    """A label, and how it came to be."""
+
+    #: On its scan's grid, or on a cropped or reoriented part of it.
+    label: LabelMap
+    author: str
+    base: Base
+    #: Run-length encoded; None where that is whatever differs from the draft.
+    painted: bytes | None = None
+    marks: Marks = Marks()  # noqa: RUF009  (it is frozen)
+    minutes: float | None = None
 
 
 @dataclass(frozen=True)
 class Receipt:
     """A stored revision, and what its author should be told."""
 
+    scan: ScanRecord
     revision: Revision
     notes: list[str]
-    #: The revision that was the newest until now.
-    replaced: Revision | None
-
-    def told_to(self, seen: int = 0) -> list[str]:
-        """The notes, for somebody who has seen the revisions up to a number."""
-        if self.replaced is None or self.replaced.number == seen:
-            return self.notes
-        author, number = self.replaced.author, self.replaced.number
-        return [
-            f"{author} had already labelled this scan. That is kept, as revision {number}.",
-            *self.notes,
-        ]
 
 
 class Submissions:
-    """Checks labels, compares them with their drafts and stores them."""
+    """The one way by which a revision is made."""
 
-    def __init__(self, workspace: Workspace, drafter: Drafter, scheme: Scheme | None) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._drafter = drafter
-        self._scheme = scheme
+        #: Held from looking at a scan's revisions to adding one.
+        self.lock = threading.RLock()
+        #: Each is called with a scan after a person has labelled it.
+        self.listeners: list[Callable[[ScanRecord], None]] = []
 
-    def submit(
-        self,
-        scan_id: str,
-        label: LabelMap,
-        author: str,
-        minutes: float | None = None,
-        overrule: bool = False,
-    ) -> Receipt:
-        """Store a person's label as the scan's newest revision.
-
-        Args:
-            scan_id: the scan.
-            label: on its grid, or on a cropped or reoriented part of it.
-            author: who made it.
-            minutes: how long they were editing.
-            overrule: let an untouched draft take the place of a correction.
+    def store(self, scan: ScanRecord, given: Submission, overrule: bool = True) -> Revision:
+        """Add a revision.
 
         Raises:
             LabelError: if the label is empty or not on the scan's grid. Nothing is stored.
-            ConflictError: if it is an untouched draft, and the scan has been corrected.
+            ConflictError: if, without `overrule`, an untouched draft would replace a correction.
         """
-        workspace = self._workspace
-        with workspace.editing:
-            self.adopt(scan_id)
-            earlier = workspace.revisions.of(scan_id)
-            revision = self._store(scan_id, label, author, minutes, overrule)
-            self.mirror(revision)
-        workspace.scans.release(scan_id, author)
+        label = given.label.placed_on(scan.blank.grid)
+        if label.is_empty:
+            raise LabelError(
+                f"{label.name}: the label is empty. Draw the atria, or set the scan aside."
+            )
+        revisions = self._workspace.revisions
+        provenance = self._compared(scan, replace(given, label=label))
+        with self.lock:
+            earlier = revisions.latest(scan)
+            if provenance.accepted and earlier and not earlier.accepted and not overrule:
+                raise ConflictError(
+                    f"{scan.id}: this is the model's draft, unchanged, and {earlier.author} has "
+                    "already corrected the scan. Load that label and edit it, or set `overrule`."
+                )
+            splits.settle_side(self._workspace.scans, scan)
+            return revisions.add(scan, label, provenance, given.painted)
 
+    def repeats(self, scan: ScanRecord, given: Submission, revision: Revision | None) -> bool:
+        """Whether a submission is a revision over again, as it is when the reply was lost."""
+        if revision is None or revision.author != given.author:
+            return False
+        stored = self._workspace.revisions.read(scan, revision)
+        return np.array_equal(stored.voxels, given.label.placed_on(stored.grid).voxels)
+
+    def acknowledge(self, scan: ScanRecord, revision: Revision, label: LabelMap) -> Receipt:
+        """End the author's lease, and say what will become of their label."""
+        self._workspace.leases.release(scan, revision.author)
+        for listener in self.listeners:
+            listener(scan)
         notes = []
         if revision.accepted:
             notes.append("The draft was accepted unchanged, so the model will not learn from it.")
         if missing := [structure.title for structure in label.missing]:
             notes.append(f"Left empty, and so taken as not labelled: {', '.join(missing)}.")
-        if revision.flag:
+        if revision.needs_confirmation:
             notes.append(f"It is kept out of training until it is confirmed: {revision.flag}.")
-        return Receipt(revision, notes, earlier[-1] if earlier else None)
+        return Receipt(scan, revision, notes)
 
-    def adopt(self, scan_id: str) -> None:
-        """Make a revision of whatever somebody has put in `labels/final` for a scan.
+    def confirm(self, scan_id: str, number: int) -> None:
+        """Let a flagged label into training.
 
-        A file that is not a valid label is only kept, in the workspace.
+        Raises:
+            ConflictError: if it is no longer the scan's newest.
         """
-        mirror = self._workspace.mirror
-        with self._workspace.editing:
-            for path in mirror.unseen().get(scan_id, []):
-                if kept := mirror.keep(scan_id, path):
-                    names = (
-                        {} if self._workspace.revisions.of(scan_id) else mirror.stock_names(scan_id)
-                    )
-                    try:
-                        label = import_label(path, path.name, self._scheme, names).label
-                        self._store(scan_id, label, OUTSIDE_AUTHOR, minutes=None, overrule=True)
-                    except BiatrialError as error:
-                        logger.warning("labels/final: %s A copy is kept at %s.", error, kept)
-                mirror.mark_seen(path)
+        scan, revisions = self._workspace.scans.verified(scan_id), self._workspace.revisions
+        with self.lock:
+            revision, newest = revisions.get(scan, number), revisions.get(scan)
+            if newest.number != number:
+                raise ConflictError(
+                    f"{scan.id}: revision {newest.number}, by {newest.author}, has replaced this "
+                    "label, and is the one that counts. Reload to see it."
+                )
+            revisions.confirm(revision)
 
-    def mirror(self, revision: Revision) -> None:
-        """Copy a revision to `labels/final`. It is safe already, so a failure is only logged."""
-        try:
-            self._workspace.mirror.write(revision)
-        except OSError as error:
-            logger.warning("labels/final could not be written: %s", error.strerror)
-
-    def _store(
-        self, scan_id: str, label: LabelMap, author: str, minutes: float | None, overrule: bool
-    ) -> Revision:
-        workspace = self._workspace
-        scan = workspace.scans.consenting(scan_id)
-        draft = self._drafter.last_given(scan_id)
-        drafted = None if draft.failure else self._drafter.label_of(draft)
-        label = label.placed_on((drafted or workspace.scans.read(scan)).grid)
-        if label.is_empty:
-            raise LabelError(
-                f"{label.name}: the label is empty. Draw the atria, or set the scan aside."
-            )
-
-        review = replace(_compared(label, drafted), draft_origin=draft.origin if drafted else None)
-        earlier = workspace.revisions.of(scan_id)[-1:]
-        corrected = any(not r.accepted and r.scan_digest == scan.digest for r in earlier)
-        if review.accepted and corrected and not overrule:
-            raise ConflictError(
-                f"{scan_id}: this is the model's draft, unchanged, and {earlier[0].author} has "
-                "already corrected the scan. Load that label and edit it, or set `overrule`."
-            )
-        source = workspace.drafts.file(draft) if drafted else None
-        return workspace.revisions.add(scan, label, author, review, source, minutes)
+    def _compared(self, scan: ScanRecord, given: Submission) -> Provenance:
+        """With its base's draft; but a label that is any draft, unchanged, came from that one."""
+        drafts, label, base = self._workspace.drafts, given.label, given.base
+        made = Provenance(
+            given.author, given.minutes, base.revision, marks=given.marks.model_dump_json()
+        )
+        handed_out = [draft for draft in drafts.handed_out(scan) if draft.file]
+        own: tuple[DraftRecord, LabelMap] | None = None
+        for draft in sorted(handed_out, key=lambda draft: draft.id != base.draft):
+            drafted = drafts.read(scan, draft)
+            if all(np.array_equal(*pair) for pair in _masks(label, drafted)):
+                made = replace(made, draft=draft.id, draft_origin=draft.origin)
+                return replace(made, accepted=True, dice=1.0, added_path_mm=0.0)
+            own = (draft, drafted) if draft.id == base.draft else own
+        if own is None:
+            return replace(made, flag=label_flag(label, None))
+        draft, drafted = own
+        pairs = _masks(label, drafted)
+        return replace(
+            made,
+            draft=draft.id,
+            draft_origin=draft.origin,
+            dice=float(np.mean([dice(*pair) for pair in pairs])),
+            added_path_mm=sum(added_path_mm(*pair, label.grid) for pair in pairs),
+            flag=label_flag(label, drafted),
+        )
 
 
-def _compared(label: LabelMap, draft: LabelMap | None) -> Review:
-    if draft is None:
-        return Review(flag=label_flag(label, None))
+def _masks(label: LabelMap, draft: LabelMap) -> list[tuple[Mask, Mask]]:
+    """The draft's and the label's, for each structure that is labelled."""
     box = bounding_box(label.voxels | draft.voxels)
     drawn, drafted = label.voxels[box], draft.voxels[box]
-    pairs = [(drafted == s, drawn == s) for s in Structure if s not in label.missing]
-    accepted = all(np.array_equal(*pair) for pair in pairs)
-    return Review(
-        accepted=accepted,
-        dice=float(np.mean([dice(*pair) for pair in pairs])),
-        added_path_mm=sum(added_path_mm(*pair, label.grid) for pair in pairs),
-        flag=None if accepted else label_flag(label, draft),
-    )
+    return [(drafted == s, drawn == s) for s in Structure if s not in label.missing]

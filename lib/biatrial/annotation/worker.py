@@ -30,7 +30,8 @@ class Worker:
         """Finish the present step, and end."""
         self._stopping = True
         self.wake()
-        self._thread.join()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def _run(self) -> None:
         while not self._stopping:

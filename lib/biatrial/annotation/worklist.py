@@ -1,19 +1,39 @@
-"""Where each scan stands."""
+"""Where each scan stands, and who has it."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from biatrial.annotation.drafter import Drafter
+from biatrial.annotation.mirroring import Mirroring
+from biatrial.datasets.manifest import Split
+from biatrial.errors import (
+    ArchiveError,
+    BiatrialError,
+    ConflictError,
+    NotFoundError,
+    VolumeFileError,
+)
 from biatrial.workspace.drafts import DraftRecord
+from biatrial.workspace.records import ScanRecord
 from biatrial.workspace.revisions import Revision
-from biatrial.workspace.scans import ScanRecord
 from biatrial.workspace.workspace import Workspace
 
 # Scans from one scanner lie closer than this to one another.
 _UNFAMILIAR_DISTANCE = 0.15
+_UNFAMILIAR = "Its resolution, noise or contrast is unlike any scan the model learned from."
+_REPLACED = "The scan's file has changed since it was labelled, so that label is not used."
+_LATE_VALIDATION = (
+    "It is marked `validation`, and is no longer learned from. But the served model has learned "
+    "from it already, so it cannot judge that model or its children."
+)
+
+logger = logging.getLogger(__name__)
 
 
 class State(StrEnum):
@@ -24,6 +44,7 @@ class State(StrEnum):
     TAKEN = "taken"
     CORRECTED = "corrected"
     SET_ASIDE = "set aside"
+    UNREADABLE = "unreadable"
 
 
 @dataclass(frozen=True)
@@ -36,28 +57,22 @@ class ScanStatus:
     #: It has a label in `labels/final` that has yet to be taken in.
     outside_label: bool
     #: What it looks like to the network, from any draft of it.
-    appearance: NDArray[np.float32] | None
-    #: It looks unlike every scan that its site's model has learned from.
-    unfamiliar: bool
-
-    @property
-    def changed_under_label(self) -> bool:
-        """Whether the scan's voxels are no longer those that were labelled."""
-        return self.revision is not None and self.scan.digest not in (
-            None,
-            self.revision.scan_digest,
-        )
+    embedding: NDArray[np.float32] | None
+    #: What a person should know that the rest does not show, in sentences.
+    remarks: tuple[str, ...] = ()
 
     @property
     def labelled(self) -> bool:
-        """Whether it has a label of the scan as it is now."""
-        return self.outside_label or (self.revision is not None and not self.changed_under_label)
+        """Whether it has a label."""
+        return self.outside_label or self.revision is not None
 
     @property
     def state(self) -> State:
         """The one word for it."""
         if self.scan.set_aside is not None:
             return State.SET_ASIDE
+        if self.scan.error is not None:
+            return State.UNREADABLE
         if self.labelled:
             return State.CORRECTED
         if self.scan.taken_by is not None:
@@ -66,62 +81,141 @@ class ScanStatus:
 
     @property
     def notes(self) -> list[str]:
-        """What a person should know about it, in sentences."""
-        notes = []
-        if self.changed_under_label:
-            notes.append(
-                "The scan's file has changed since it was labelled, so that label is not used."
-            )
+        """All that a person should know about it, in sentences."""
+        notes = [self.scan.error]
         if self.revision and self.revision.needs_confirmation:
-            notes.append(
-                f"The label is kept out of training until it is confirmed: {self.revision.flag}."
-            )
+            flag = self.revision.flag
+            notes.append(f"The label is kept out of training until it is confirmed: {flag}.")
         if self.draft and not self.labelled:
-            if self.draft.failure:
-                notes.append(self.draft.failure)
-            if self.draft.warning:
-                notes.append(self.draft.warning)
-            if self.unfamiliar:
-                notes.append(
-                    "Its resolution, noise or contrast is unlike any scan the model learned from."
-                )
-        return notes
+            notes += [self.draft.failure, self.draft.warning]
+        return [*filter(None, notes), *self.remarks]
 
 
-def worklist(
-    workspace: Workspace, drafter: Drafter, only: ScanRecord | None = None
-) -> list[ScanStatus]:
-    """Every scan in the folder, in order of ID; or just one."""
-    scans = [only] if only else workspace.scans.all()
-    origins, newest = drafter.origins(scans), workspace.revisions.newest()
-    outside = workspace.mirror.unseen()
-    stored = workspace.drafts.all()
-    drafts = {(draft.scan, draft.origin, draft.scan_digest): draft for draft in stored}
-    looks = {d.scan_digest: np.frombuffer(d.appearance, np.float32) for d in stored if d.appearance}
-    current, held = workspace.versions.serving()
-    learned = {
-        version: np.array(
-            [looks[d] for d in workspace.versions.learned_from(version) & looks.keys()]
-        )
-        for version in {current, *held.values()}
-    }
+@dataclass(frozen=True)
+class Choice:
+    """The scan that a strategy offers, and why."""
 
-    def status(scan: ScanRecord) -> ScanStatus:
-        look, known = looks.get(scan.digest or ""), learned[held.get(scan.site, current)]
-        return ScanStatus(
-            scan=scan,
-            revision=newest.get(scan.id),
-            draft=drafts.get((scan.id, origins[scan.id], scan.digest or "")),
-            outside_label=scan.id in outside,
-            appearance=look,
-            unfamiliar=look is not None
-            and len(known) > 0
-            and distance(look, known) > _UNFAMILIAR_DISTANCE,
-        )
-
-    return [status(scan) for scan in scans]
+    scan_id: str
+    reason: str = ""
 
 
-def distance(appearance: NDArray[np.float32], others: NDArray[np.float32]) -> float:
-    """The root mean square difference from the nearest of other appearances."""
-    return float(np.sqrt(((others - appearance) ** 2).mean(1).min()))
+class Worklist:
+    """The scans, their leases, and setting them aside."""
+
+    def __init__(
+        self, workspace: Workspace, drafter: Drafter, mirroring: Mirroring, lease_minutes: float
+    ) -> None:
+        self._workspace = workspace
+        self._drafter = drafter
+        self._mirroring = mirroring
+        self._lease_seconds = lease_minutes * 60
+
+    def all(self) -> list[ScanStatus]:
+        """Every scan, in order of ID."""
+        return self._statuses(self._workspace.scans.all(), self._workspace.revisions.newest())
+
+    def one(self, scan_id: str) -> ScanStatus:
+        """One scan."""
+        scan = self._workspace.scans.get(scan_id)
+        revision = self._workspace.revisions.latest(scan)
+        return self._statuses([scan], {scan.key: revision} if revision else {}, only=scan)[0]
+
+    def lease_next(
+        self, choose: Callable[[], Choice | None], user: str
+    ) -> tuple[ScanStatus, str] | None:
+        """Lease the scan that a strategy chooses. It chooses again if that one cannot be had."""
+        tried = set()
+        while (choice := choose()) and choice.scan_id not in tried:
+            tried.add(choice.scan_id)
+            if self._lease(choice.scan_id, user):
+                return self.one(choice.scan_id), choice.reason
+        statuses = self.all()
+        taken = sum(status.state is State.TAKEN for status in statuses)
+        cause = f"all are labelled or set aside, but for {taken} taken"
+        logger.info("There is no scan to offer: %s.", cause if statuses else "the folder has none")
+        return None
+
+    def held_by(self, user: str) -> ScanStatus | None:
+        """The scan that a person has most lately taken, and has not finished."""
+        taken = [s for s in self.all() if s.state is State.TAKEN and s.scan.taken_by == user]
+        return max(taken, key=lambda status: status.scan.held_until, default=None)
+
+    def hold(self, scan: ScanRecord, user: str) -> None:
+        """Take a scan that a person is working on, or renew their lease."""
+        self._workspace.leases.take(scan, user, self._lease_seconds, renew=True)
+
+    def release(self, scan_id: str, holder: str | None) -> None:
+        """Give a scan back, which puts it behind the others; with no `holder`, whoever has it."""
+        self._workspace.leases.release(self._workspace.scans.get(scan_id), holder)
+
+    def set_aside(self, scan_id: str, reason: str | None) -> None:
+        """Keep a scan from being offered or learned from; with no reason, bring it back."""
+        scans = self._workspace.scans
+        try:
+            scan = scans.verified(scan_id)
+        except VolumeFileError:
+            scan = scans.get(scan_id)
+        scans.set_aside(scan, reason)
+        self._workspace.leases.release(scan)
+
+    def _lease(self, scan_id: str, user: str) -> bool:
+        scans, leases = self._workspace.scans, self._workspace.leases
+        try:
+            if not leases.take(guess := scans.get(scan_id), user, self._lease_seconds):
+                return False
+        except NotFoundError, ConflictError:
+            return False
+        try:
+            scan = self._mirroring.synchronised(scan_id)
+        except BiatrialError as error:
+            leases.release(guess, user)
+            if isinstance(error, ArchiveError):
+                raise
+            return False
+        # Reading it may show that it is a labelled scan under a new name.
+        if scan.key != guess.key and self.one(scan_id).state is not State.TAKEN:
+            leases.release(scan, user)
+            return False
+        return True
+
+    def _statuses(
+        self, scans: list[ScanRecord], newest: dict[str, Revision], only: ScanRecord | None = None
+    ) -> list[ScanStatus]:
+        workspace = self._workspace
+        origins, drafts = self._drafter.origins(scans), workspace.drafts.current(only)
+        embeddings = workspace.drafts.embeddings(only)
+        outside, refused = self._mirroring.outside(only.id if only else None)
+        replaced = {scan.id for scan in workspace.scans.gone(labelled=True)}
+        current, held = workspace.versions.serving()
+        learned = cache(workspace.versions.learned_from)
+
+        @cache
+        def familiar(version: int) -> NDArray[np.float32]:
+            known = workspace.drafts.embeddings_learned_by(version)
+            return np.array([np.frombuffer(each, np.float32) for each in known])
+
+        def status(scan: ScanRecord) -> ScanStatus:
+            stored, version = embeddings.get(scan.key), held.get(scan.site, current)
+            embedding = np.frombuffer(stored, np.float32) if stored else None
+            remarks = [refused[scan.id]] if scan.id in refused else []
+            if scan.key not in newest:
+                if scan.id in replaced:
+                    remarks.append(_REPLACED)
+                if embedding is not None and _is_unfamiliar(embedding, familiar(version)):
+                    remarks.append(_UNFAMILIAR)
+            if scan.split == Split.VALIDATION and scan.digest in learned(version):
+                remarks.append(_LATE_VALIDATION)
+            draft = drafts.get((scan.key, origins[scan.id]))
+            revision = newest.get(scan.key)
+            return ScanStatus(scan, revision, draft, scan.id in outside, embedding, tuple(remarks))
+
+        return list(map(status, scans))
+
+
+def distance(embedding: NDArray[np.float32], others: NDArray[np.float32]) -> float:
+    """The root mean square difference from the nearest of other embeddings."""
+    return float(np.sqrt(((others - embedding) ** 2).mean(1).min()))
+
+
+def _is_unfamiliar(embedding: NDArray[np.float32], known: NDArray[np.float32]) -> bool:
+    return len(known) > 0 and distance(embedding, known) > _UNFAMILIAR_DISTANCE

@@ -9,9 +9,15 @@ import typer
 from typer import Argument, Option
 
 from biatrial.cli.options import Device, LabelScheme, Studies, WorkspaceFolder
+from biatrial.errors import BiatrialError
+from biatrial.text import printable
 
 if TYPE_CHECKING:
     from biatrial.workspace.workspace import Workspace
+
+Password = Annotated[
+    str, Option(prompt=True, hide_input=True, confirmation_prompt=True, envvar="BIATRIAL_PASSWORD")
+]
 
 commands = typer.Typer()
 users = typer.Typer(help="Turn logins on, and manage them.", no_args_is_help=True)
@@ -60,38 +66,75 @@ def models(
     workspace: WorkspaceFolder = None,
 ) -> None:
     """List the model versions with their scores; serve or export one."""
+    from biatrial.annotation.models import Models
+
     opened = _open(studies, workspace)
-    versions = opened.versions
+    opened.versions.begin()
+    versions = Models(opened)
     if version is not None:
-        versions.serve(version, None if site is None else [opened.scans.require_site(site)])
-    if export is not None:
-        versions.export(*export)
+        versions.serve(version, site)
+    for warning in versions.export(*export) if export else ():
+        typer.echo(warning, err=True)
     current, held = versions.serving()
-    for each in versions.all():
+    for model in versions.all():
+        each = model.version
         places = ["every other site" if held else "every site"] * (each.number == current)
         places += [name for name, number in held.items() if number == each.number]
         made = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created))
         parent = f"from model {each.parent}" if each.parent else "not trained here"
-        scans = len(versions.learned_from(each.number))
         served = f"; served at {', '.join(places)}" if places else ""
-        typer.echo(f"Model {each.number}: {made}, {parent}, learned from {scans} scans{served}")
-        for sentence in each.verdict.summary() if each.verdict else ():
+        typer.echo(
+            f"Model {each.number}: {made}, {parent}, learned from {model.learned} scans{served}"
+        )
+        for sentence in model.notes:
             typer.echo(f"  {sentence}")
+
+
+@commands.command()
+def scans(studies: Studies, workspace: WorkspaceFolder = None) -> None:
+    """Show each scan's patient, site and split, as scans.csv was understood."""
+    from biatrial.annotation.overview import Overview
+
+    opened = _open(studies, workspace)
+    typer.echo("id\tpatient\tsite\tsplit")
+    for scan in opened.scans.all():
+        typer.echo(f"{scan.id}\t{scan.patient}\t{scan.site}\t{scan.entry.split}")
+    reading = Overview(opened).table()
+    for name, heading in reading.headings.items():
+        typer.echo(f"The {name} is the column {heading!r}.", err=True)
+    if reading.strays:
+        typer.echo(f"No scan is called {', '.join(reading.strays)}.", err=True)
+    if reading.fault:
+        raise BiatrialError(reading.fault)
 
 
 @commands.command()
 def purge(
     studies: Studies,
     patient: Annotated[str, Argument(help="As in scans.csv; a scan's ID if it has no row there.")],
+    site: Annotated[
+        list[str] | None, Option(help="Their site, or each of them, if several have that ID.")
+    ] = None,
     yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
     workspace: WorkspaceFolder = None,
 ) -> None:
     """Delete a patient's labels, drafts and caches, when they withdraw consent."""
+    from biatrial.workspace.purge import Purge
+
+    plan = Purge.of(_open(studies, workspace, create=False), patient, site or ())
+    for scan in plan.scans:
+        typer.echo(
+            f"Scan {scan.id}, from {scan.site}{'' if scan.present else '; its file has gone'}"
+        )
+    typer.echo(f"This deletes their {plan.revisions} labels, empties the log, and deletes:")
+    for path in plan.paths:
+        typer.echo(f"  {printable(str(path))}")
     if not yes:
-        typer.confirm(f"Delete every label of {patient}? It cannot be undone", abort=True)
-    purged = _open(studies, workspace).purge(patient)
-    typer.echo(f"Purged. Their scan files are yours to delete: {', '.join(purged.scans)}")
-    typer.echo(f"Models that learned from them: {', '.join(map(str, purged.versions)) or 'none'}")
+        typer.confirm("Go on? It cannot be undone", abort=True)
+    plan.run()
+    files = ", ".join(sorted(printable(scan.path) for scan in plan.scans if scan.present))
+    typer.echo(f"Purged. Their scan files are yours to delete: {files or 'none are here'}")
+    typer.echo(f"Models that learned from them: {', '.join(map(str, plan.versions)) or 'none'}")
 
 
 @commands.command()
@@ -116,10 +159,7 @@ def doctor(
 def add(
     studies: Studies,
     name: str,
-    password: Annotated[
-        str,
-        Option(prompt=True, hide_input=True, confirmation_prompt=True, envvar="BIATRIAL_PASSWORD"),
-    ],
+    password: Password,
     admin: Annotated[
         bool, Option("--admin", help="The first user is an admin in any case.")
     ] = False,
@@ -134,10 +174,24 @@ def add(
     typer.echo(f"Added {name}, as {role}.")
 
 
+@users.command("password")
+def set_password(
+    studies: Studies, name: str, password: Password, workspace: WorkspaceFolder = None
+) -> None:
+    """Give a user a new password. It ends their logins."""
+    _open(studies, workspace, create=False).users.set_password(name, password)
+
+
 @users.command()
 def remove(studies: Studies, name: str, workspace: WorkspaceFolder = None) -> None:
-    """Remove a user. Their labels stay."""
-    _open(studies, workspace).users.remove(name)
+    """Remove a user. Their labels stay, and logins stay on."""
+    _open(studies, workspace, create=False).users.remove(name)
+
+
+@users.command()
+def off(studies: Studies, workspace: WorkspaceFolder = None) -> None:
+    """Remove every user, and turn logins off. The server then answers this machine alone."""
+    _open(studies, workspace, create=False).users.turn_off()
 
 
 @users.command("list")
@@ -147,7 +201,7 @@ def list_users(studies: Studies, workspace: WorkspaceFolder = None) -> None:
         typer.echo(f"{user.name}\t{user.role}")
 
 
-def _open(studies: str, home: Path | None) -> Workspace:
+def _open(studies: str, home: Path | None, create: bool = True) -> Workspace:
     from biatrial.workspace.workspace import Workspace
 
-    return Workspace(studies, home)
+    return Workspace(studies, home, create)

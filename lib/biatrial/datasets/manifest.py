@@ -22,6 +22,8 @@ MANIFEST = "scans.csv"
 
 _FILE_NAME = re.compile(r"scans(\.(csv|tsv|txt))+", re.IGNORECASE)
 _WORKBOOK_NAME = re.compile(r"scans(\.csv)?\.(xlsx?|xlsm|ods|numbers)", re.IGNORECASE)
+# What anonymisers write for everybody.
+_NOBODY = re.compile(r"anon(ym(ous|i[sz]ed))?|unknown|removed|none|n/a|0+", re.IGNORECASE)
 _NUMBER = "(id|no|nr|num|number|code|name|uid|identifier)"
 #: The headings that mean each field, in lower case with no separators.
 _HEADINGS = {
@@ -64,7 +66,7 @@ class Entry:
     def from_tags(cls, header: Dataset) -> Self:
         """What a DICOM header says."""
         patient, site = (str(header.get(k) or "").strip() for k in ("PatientID", "InstitutionName"))
-        return cls(patient, site)
+        return cls("" if _NOBODY.fullmatch(patient) else patient, site)
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,8 @@ from biatrial.volumes.volume import LabelMap, Scan
 _MARGIN_MM = 6
 _CONTEXT_MM = 12
 _LEAST_VOXELS = 4
-_BUDGET = Budget(steps=6, seconds=20)  # the time bounds a paper-size network
+_STEPS = 6
+_LARGE_NETWORK_STEPS, _LARGE_NETWORK_WEIGHTS = 2, 5e6  # a paper-size one takes seconds for each
 _SCHEDULE = Schedule(
     share=1,
     learning_rate=1.2e-2,
@@ -79,7 +80,9 @@ def refine(
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         case = Case.write(Path(folder, "case"), scan, targets, region)
         stage = Stage("refining", {"network": network}, _SCHEDULE, [case])
-        Trainer(stage, segmenter.device, seed=0).run(_BUDGET, None, lambda state: None)
+        is_large = sum(map(torch.numel, network.parameters())) > _LARGE_NETWORK_WEIGHTS
+        budget = Budget(steps=_LARGE_NETWORK_STEPS if is_large else _STEPS)
+        Trainer(stage, segmenter.device, seed=0).run(budget, None, lambda state: None)
 
     outlines = as_tensor(resample(moved, region)) == torch.arange(len(Structure) + 1).view(
         -1, 1, 1, 1

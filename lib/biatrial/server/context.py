@@ -1,15 +1,14 @@
 """What routes are given: the loop, the caller and the parameters."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from biatrial.annotation.clients import ANONYMOUS
 from biatrial.annotation.loop import Loop
 from biatrial.errors import BiatrialError, describe_invalid
 from biatrial.workspace.users import Role, User
-
-ANONYMOUS = "local"
 
 
 class Params(BaseModel):
@@ -17,13 +16,31 @@ class Params(BaseModel):
 
     client_id: str | None = Field(None, max_length=200)
 
+    @property
+    def user(self) -> str:
+        """Who to record."""
+        return self.client_id or ANONYMOUS
 
-def parse_params[P: Params](kind: type[P], text: str | None) -> P:
-    """The `params` field of a form."""
+
+class Options(Params):
+    """With the fields that only a task knows. See `declared_options`."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+def parse_params[P: Params](
+    kind: type[P], given: str | dict[str, Any] | None, caller: User | None = None
+) -> P:
+    """The `params` field of a form, or a dictionary. A login comes before any name in it."""
     try:
-        return kind.model_validate_json(text or "{}")
+        parsed = (
+            kind.model_validate_json(given)
+            if isinstance(given, str) and given
+            else kind.model_validate(given or {})
+        )
     except ValidationError as error:
         raise BiatrialError(f"params: {describe_invalid(error)}") from error
+    return parsed.model_copy(update={"client_id": caller.name}) if caller else parsed
 
 
 def _loop(request: Request) -> Loop:
@@ -31,22 +48,29 @@ def _loop(request: Request) -> Loop:
     return loop
 
 
-def _user(request: Request) -> User | None:
+def _caller(request: Request) -> User | None:
     user: User | None = request.state.user
     return user
 
 
 TheLoop = Annotated[Loop, Depends(_loop)]
 #: None on a server without logins.
-Caller = Annotated[User | None, Depends(_user)]
+Caller = Annotated[User | None, Depends(_caller)]
 
 
-def name_of(caller: User | None, client_id: str | None = None) -> str:
-    """Who to record: the login if there is one, else what the client calls itself."""
-    return caller.name if caller else client_id or ANONYMOUS
+def _name(caller: Caller) -> str:
+    return caller.name if caller else ANONYMOUS
+
+
+CallerName = Annotated[str, Depends(_name)]
+
+
+def is_admin(caller: User | None) -> bool:
+    """Without logins, whoever sits at the machine is its admin."""
+    return caller is None or caller.role is Role.ADMIN
 
 
 def require_admin(caller: Caller) -> None:
-    """Refuse annotators. Without logins, whoever sits at the machine is its admin."""
-    if caller is not None and caller.role is not Role.ADMIN:
+    """Refuse annotators."""
+    if not is_admin(caller):
         raise HTTPException(403, "Only an admin may do this.")

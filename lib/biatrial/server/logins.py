@@ -29,7 +29,7 @@ class Logins:
     @property
     def required(self) -> bool:
         """Whether requests need a token."""
-        return self._always or bool(self.users.all())
+        return self._always or self.users.logins_on
 
     def user_of(self, request: Request) -> User | None:
         """The holder of the request's token."""
@@ -104,6 +104,21 @@ def token(
         _COOKIE, issued, TOKEN_SECONDS, secure=secure, httponly=True, samesite="strict"
     )
     return {"access_token": issued, "token_type": "Bearer"}
+
+
+@router.put("/password")
+def change_password(
+    request: Request,
+    response: Response,
+    logins: TheLogins,
+    username: Annotated[str, Form(max_length=200)],
+    password: Annotated[str, Form(max_length=1000)],
+    new_password: Annotated[str, Form(max_length=1000)],
+) -> dict[str, str]:
+    """Change one's own password. It ends every login but this one."""
+    logins.log_in(request, username, password)
+    logins.users.set_password(username, new_password)
+    return token(request, response, logins, username, new_password)
 
 
 @router.get("/token/valid")

@@ -3,18 +3,15 @@
 import itertools
 import re
 import shutil
-import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO
 
 from fastapi import UploadFile
 
-from biatrial.annotation.loop import Loop
 from biatrial.errors import VolumeFileError
 from biatrial.volumes.files import SUFFIXES, only_volume, read_stored, suffix_of, write_volume
 from biatrial.volumes.formats.stored import DETACHED, is_dicom
@@ -42,13 +39,6 @@ class Received:
     path: Path
     #: Its name on the client, less any folders.
     name: str
-
-
-@contextmanager
-def scratch(loop: Loop) -> Iterator[Path]:
-    """A temporary folder in the workspace."""
-    with tempfile.TemporaryDirectory(dir=loop.workspace.scratch) as folder:
-        yield Path(folder)
 
 
 def receive_file(upload: UploadFile, folder: Path) -> Received:

@@ -1,6 +1,7 @@
 """Where voxels lie in the patient. World coordinates are RAS millimetres, as in NIfTI."""
 
 import itertools
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -37,6 +38,16 @@ class Grid:
         axes = FLIP_RAS_LPS[:3, :3] * spacing
         origin = np.asarray(centre) - axes @ (np.array(shape) - 1) / 2
         return cls(shape, affines.from_matvec(axes, origin))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """The grid that `to_json` wrote."""
+        shape, affine = json.loads(text)
+        return cls(as_shape(shape), np.array(affine, float))
+
+    def to_json(self) -> str:
+        """The shape and the affine."""
+        return json.dumps([self.shape, (self.affine + 0.0).tolist()])
 
     def __str__(self) -> str:
         shape = " x ".join(map(str, self.shape))

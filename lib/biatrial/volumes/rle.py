@@ -1,14 +1,16 @@
-"""Labels as runs of equal voxels, which a browser packs and unpacks in milliseconds.
+"""Run-length encoding of labels, which a browser packs and unpacks in milliseconds.
 
 Voxels are taken in LPS order, left fastest. Each run is a little-endian uint32: its length times 8,
 plus its value.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from biatrial.errors import LabelError
-from biatrial.volumes.grid import Box
+from biatrial.volumes.grid import Box, Grid
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap, Volume
 
@@ -26,25 +28,51 @@ def to_rle(label: LabelMap) -> bytes:
     return (np.diff(starts, append=len(flat)) * 8 + flat[starts]).astype("<u4").tobytes()
 
 
-def from_rle(content: bytes, scan: Volume, box: Box = np.s_[:, :, :]) -> LabelMap:
-    """Unpack a label of a scan, or only the part of it in a box of the scan's LPS grid."""
-    grid = scan.reoriented("LPS").grid
+def check_rle(content: bytes, scan: Volume) -> None:
+    """Refuse what is not a label of a scan."""
+    _parsed(content, scan)
+
+
+def from_rle(content: bytes, scan: Volume) -> LabelMap:
+    """Unpack a label of a scan, on its LPS grid."""
     bounds, values = _parsed(content, scan)
-    part, ahead, stride = grid.cropped(box), np.zeros_like(bounds), 1
+    grid = scan.reoriented("LPS").grid
+    voxels = np.repeat(values, np.diff(bounds)).reshape(grid.shape, order="F")
+    return LabelMap(voxels, grid.affine, scan.name)
+
+
+def cropped_from_rle(
+    contents: Sequence[bytes], scan: Volume, points: NDArray[np.float64], margin_mm: float
+) -> tuple[Box, list[LabelMap]]:
+    """Unpack labels of a scan, but only around some world positions and all that is labelled.
+
+    Returns:
+        The box, in the scan's LPS grid, and each label's part in it.
+    """
+    grid, parsed = scan.reoriented("LPS").grid, [_parsed(content, scan) for content in contents]
+    used = np.concatenate([points, *(_extent(*runs, grid) for runs in parsed)])
+    box = grid.box_around(used if len(used) else grid.corners, margin_mm)
+    affine = grid.cropped(box).affine
+    return box, [LabelMap(_part(*runs, grid, box), affine, scan.name) for runs in parsed]
+
+
+def _part(
+    bounds: NDArray[np.int64], values: NDArray[np.uint8], grid: Grid, box: Box
+) -> NDArray[np.uint8]:
+    shape, ahead, stride = grid.cropped(box).shape, np.zeros_like(bounds), 1
     # Axis by axis, count the box's voxels that come before each bound.
     indices = np.unravel_index(bounds, np.add(grid.shape, (0, 0, 1)), order="F")
-    for index, side, size in zip(indices, box, part.shape, strict=True):
-        within = index - (side.start or 0)
+    for index, side, size in zip(indices, box, shape, strict=True):
+        within = index - side.start
         ahead = within.clip(0, size) * stride + ahead * ((within >= 0) & (within < size))
         stride *= size
-    voxels = np.repeat(values, np.diff(ahead)).reshape(part.shape, order="F")
-    return LabelMap(voxels, part.affine, scan.name)
+    return np.repeat(values, np.diff(ahead)).reshape(shape, order="F")
 
 
-def extent_of(content: bytes, scan: Volume) -> NDArray[np.float64]:
-    """World positions, shape (n, 3), whose box in the scan holds all that is labelled."""
-    grid = scan.reoriented("LPS").grid
-    bounds, values = _parsed(content, scan)
+def _extent(
+    bounds: NDArray[np.int64], values: NDArray[np.uint8], grid: Grid
+) -> NDArray[np.float64]:
+    """World positions, shape (n, 3), whose box holds all that is labelled."""
     ends = np.stack([bounds[:-1], bounds[1:] - 1])[:, (values > 0) & (np.diff(bounds) > 0)]
     if not ends.size:
         return np.empty((0, 3))

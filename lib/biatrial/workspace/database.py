@@ -1,89 +1,95 @@
-"""The workspace's one SQLite database. Its layout is the stored format: change it by migration."""
+"""The workspace's one SQLite database. Its layout is the stored format: see `migrations`."""
 
+import errno
+import os
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from biatrial.errors import BiatrialError
+from biatrial.errors import WorkspaceError
 
-FORMAT = 1
+_BUSY_SECONDS = 30
+_ERRNO = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_READONLY: errno.EROFS,
+    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
+    sqlite3.SQLITE_IOERR: errno.EIO,
+}
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE scans (
-    id TEXT PRIMARY KEY,
-    path TEXT NOT NULL UNIQUE,      -- within the studies folder
-    stamp TEXT,                     -- size and time of the file; NULL while it is missing
-    digest TEXT, checksum TEXT,     -- of the voxels and of the file, once that stamp has been read
-    patient TEXT NOT NULL, site TEXT NOT NULL, split TEXT NOT NULL,
-    set_aside TEXT,                 -- the reason
-    holder TEXT, held_until REAL NOT NULL DEFAULT 0
-);
-CREATE TABLE sides (                -- by scan, so that renaming a patient does not move them
-    scan TEXT PRIMARY KEY, held_out INTEGER NOT NULL
-);
-CREATE TABLE revisions (
-    scan TEXT NOT NULL, number INTEGER NOT NULL,
-    author TEXT NOT NULL, created REAL NOT NULL, minutes REAL,
-    scan_digest TEXT NOT NULL, checksum TEXT NOT NULL,
-    draft_origin TEXT, accepted INTEGER NOT NULL, dice REAL, added_path_mm REAL,
-    flag TEXT, confirmed INTEGER NOT NULL, archived INTEGER NOT NULL,
-    PRIMARY KEY (scan, number)
-);
-CREATE TABLE outside_labels (       -- files in labels/final that have been dealt with
-    name TEXT PRIMARY KEY, stamp TEXT NOT NULL
-);
-CREATE TABLE drafts (
-    scan TEXT NOT NULL, origin TEXT NOT NULL, scan_digest TEXT NOT NULL,
-    doubt REAL NOT NULL, doubtful_slice INTEGER NOT NULL, appearance BLOB NOT NULL,
-    warning TEXT, failure TEXT, handed REAL,
-    PRIMARY KEY (scan, origin)
-);
-CREATE TABLE versions (
-    number INTEGER PRIMARY KEY, parent INTEGER, created REAL NOT NULL, verdict TEXT
-);
-CREATE TABLE serving (site TEXT PRIMARY KEY, version INTEGER NOT NULL);
-CREATE TABLE users (name TEXT PRIMARY KEY, role TEXT NOT NULL, password_hash BLOB NOT NULL);
-CREATE TABLE tokens (hash TEXT PRIMARY KEY, user TEXT NOT NULL, expires REAL NOT NULL);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+# Column types. A path is stored as its bytes, since a file's name need not be UTF-8.
+sqlite3.register_converter("FLAG", lambda stored: stored != b"0")
+sqlite3.register_converter("PATH", os.fsdecode)
 
 
 class Database:
-    """A connection that threads share. A statement outside a transaction commits at once."""
+    """A connection that threads share. A statement outside a transaction commits at once.
+
+    A failure of the disk is raised as `OSError`, as it is for any other file.
+    """
 
     def __init__(self, path: Path) -> None:
+        self.path = path
         self._lock = threading.RLock()
-        try:
+        with self._explained():
             # Not write-ahead logging, which fails on the network drives that hospitals use.
             self._connection = sqlite3.connect(
-                path, 30, isolation_level=None, check_same_thread=False
+                path,
+                timeout=_BUSY_SECONDS,
+                detect_types=sqlite3.PARSE_DECLTYPES,
+                autocommit=True,
+                check_same_thread=False,
             )
-            self._connection.row_factory = sqlite3.Row
-            self.run("PRAGMA secure_delete = ON")
-            found = self.run("PRAGMA user_version")[0][0]
-            if found == 0:
-                self._connection.executescript(_SCHEMA)
-        except sqlite3.DatabaseError as error:
-            raise BiatrialError(f"{path}: {error}. Restore the workspace from a backup.") from error
-        if found > FORMAT:
-            raise BiatrialError(
-                f"{path}: a later release wrote it (format {found}). Upgrade biatrial."
-            )
+        self._connection.row_factory = sqlite3.Row
+        self.run("PRAGMA secure_delete = ON")
+        self.run("PRAGMA foreign_keys = ON")
+        if self.value("PRAGMA quick_check(1)") != "ok":
+            raise self._damaged()
 
     def run(self, statement: str, *values: Any) -> list[sqlite3.Row]:
         """Execute one statement and return its rows."""
-        with self._lock:
+        with self._lock, self._explained():
             return self._connection.execute(statement, values).fetchall()
 
-    def put(self, table: str, row: dict[str, Any]) -> None:
-        """Insert a row, in place of any with the same key."""
+    def run_script(self, statements: str) -> None:
+        """Execute several statements, within any transaction that is open."""
+        with self._lock, self._explained():
+            self._connection.executescript(statements)
+
+    def value(self, statement: str, *values: Any) -> Any:
+        """The first column of the first row; None if there is no row."""
+        rows = self.run(statement, *values)
+        return rows[0][0] if rows else None
+
+    def select[Record](self, kind: type[Record], source: str, *values: Any) -> list[Record]:
+        """Rows as a dataclass whose fields name the columns. `source` is all that follows FROM."""
+        columns = ", ".join(field.name for field in fields(kind))  # type: ignore[arg-type]
+        return [kind(*row) for row in self.run(f"SELECT {columns} FROM {source}", *values)]
+
+    def insert(self, table: str, /, **row: Any) -> int:
+        """Add a row, and return its number."""
+        marks = ", ".join("?" * len(row))
+        statement = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks}) RETURNING rowid"
+        return self.value(statement, *row.values())
+
+    def put(self, table: str, /, **row: Any) -> None:
+        """Add a row, in place of any with the same key."""
         marks = ", ".join("?" * len(row))
         self.run(f"REPLACE INTO {table} ({', '.join(row)}) VALUES ({marks})", *row.values())
+
+    def update(self, table: str, where: Mapping[str, Any], /, **changes: Any) -> bool:
+        """Change the rows that have some values, and return whether there were any."""
+        assignments = ", ".join(f"{column} = ?" for column in changes)
+        condition = " AND ".join(f"{column} IS ?" for column in where)
+        statement = f"UPDATE {table} SET {assignments} WHERE {condition} RETURNING 1"
+        return bool(self.run(statement, *changes.values(), *where.values()))
+
+    def setting(self, name: str) -> Any:
+        """A value that belongs to the workspace as a whole; None if it is not set."""
+        return self.value("SELECT value FROM settings WHERE name = ?", name)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -93,5 +99,29 @@ class Database:
                 yield
                 return
             self.run("BEGIN IMMEDIATE")
-            with self._connection:
+            try:
                 yield
+                self.run("COMMIT")
+            finally:
+                if self._connection.in_transaction:
+                    self.run("ROLLBACK")
+
+    def copy_to(self, path: Path) -> None:
+        """Write a backup."""
+        with self._lock, self._explained(), closing(sqlite3.connect(path)) as copy:
+            self._connection.backup(copy)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in _ERRNO:
+                raise OSError(_ERRNO[code], os.strerror(_ERRNO[code]), str(self.path)) from error
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise self._damaged() from error
+            raise
+
+    def _damaged(self) -> WorkspaceError:
+        return WorkspaceError(f"{self.path}: it is damaged. Restore the workspace from a backup.")

@@ -1,91 +1,126 @@
-"""Drafts that have been made, kept so that nobody waits for one twice."""
+"""Drafts, kept so that nobody waits for one twice, and so that each label knows its own."""
 
-import hashlib
-import time
+import secrets
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from biatrial.volumes.files import write_volume
+from biatrial.errors import NoAtriaError, NotFoundError
+from biatrial.storage import write_bytes
 from biatrial.volumes.origin import Origin
 from biatrial.volumes.volume import LabelMap
 from biatrial.workspace.database import Database
-from biatrial.workspace.scans import ScanRecord, Scans
+from biatrial.workspace.label_files import LabelFiles
+from biatrial.workspace.records import ScanRecord
 
 
 @dataclass(frozen=True)
-class DraftRecord:
-    """A row of the `drafts` table."""
+class Findings:
+    """What came of drafting a scan, besides the label."""
 
-    scan: str
-    #: What made it: "model 3", or "folder NAME" for a team's own drafts.
-    origin: str
-    scan_digest: str
-    doubt: float = 0
-    #: Counted from the feet.
-    doubtful_slice: int = 0
-    #: `embedding_of` the scan, as float32 bytes.
-    appearance: bytes = b""
-    #: Why the draft should not be trusted, in sentences.
-    warning: str | None = None
     #: Why there is no draft.
     failure: str | None = None
-    #: When a person was last given it.
-    handed: float | None = None
+    #: Why the draft should not be trusted, in sentences.
+    warning: str | None = None
+    uncertainty: float = 0
+    #: Counted from the feet.
+    uncertain_slice: int | None = None
+    #: `embedding_of` the scan, as float32 bytes.
+    embedding: bytes | None = None
+
+
+@dataclass(frozen=True)
+class DraftRecord(Findings):
+    """A row of the `drafts` table."""
+
+    id: int = 0
+    scan: str = ""
+    #: What made it: "model 3", or "folder NAME" for a team's own drafts.
+    origin: str = ""
+    geometry: str = ""
+    file: str | None = None
 
 
 class Drafts:
-    """For each scan, the newest draft and the one that a person was last given."""
+    """For each scan, the newest draft and all that people have been given."""
 
-    def __init__(self, database: Database, scans: Scans) -> None:
+    def __init__(self, database: Database, files: LabelFiles) -> None:
         self._database = database
-        self._scans = scans
+        self._files = files
 
-    def put(self, scan: ScanRecord, draft: DraftRecord, label: LabelMap | None) -> None:
-        """Store a draft in place of the scan's older ones."""
-        if label is not None:
-            write_volume(label, self.file(draft), self._scans.file(scan), Origin.DRAFT.seal(label))
+    def add(
+        self, scan: ScanRecord, origin: str, findings: Findings, label: LabelMap | None
+    ) -> DraftRecord:
+        """Store a draft in place of those of the scan that nobody was given."""
+        content = label and self._files.encoded(scan, label, Origin.DRAFT)
+        name = f"draft-{secrets.token_hex(6)}.nii.gz" if content else None
         with self._database.transaction():
-            outdated = self._where("scan = ? AND origin != ?", scan.id, draft.origin)
-            in_use = self.last_handed(scan)
-            for old in (old for old in outdated if old != in_use):
-                self._database.run(
-                    "DELETE FROM drafts WHERE scan = ? AND origin = ?", old.scan, old.origin
-                )
-                self.file(old).unlink(missing_ok=True)
-            self._database.put("drafts", asdict(draft))
+            if not self._database.value("SELECT 1 FROM scans WHERE key = ?", scan.key):
+                raise NotFoundError("There is no such scan any more.")
+            outdated = self._database.run(
+                "DELETE FROM drafts WHERE scan = ? AND NOT handed_out RETURNING file", scan.key
+            )
+            row = {"scan": scan.key, "origin": origin, "geometry": scan.geometry, "file": name}
+            number = self._database.insert("drafts", **row, **asdict(findings))
+            if name and content:
+                write_bytes(self._files.path(scan, name), content)
+            draft = self.get(scan, number)
+        for (old,) in (row for row in outdated if row["file"]):
+            self._files.path(scan, old).unlink(missing_ok=True)
+        return draft
 
-    def get(self, scan: ScanRecord, origin: str) -> DraftRecord | None:
-        """The draft from this origin of the scan as it is now."""
-        found = self._where(
-            "scan = ? AND origin = ? AND scan_digest = ?", scan.id, origin, scan.digest
+    def get(self, scan: ScanRecord, number: int) -> DraftRecord:
+        """One of a scan's drafts."""
+        for draft in self._where("scan = ? AND id = ?", scan.key, number):
+            return draft
+        raise NotFoundError(f"{scan.id} has no such draft. Open the scan again.")
+
+    def current(self, scan: ScanRecord | None = None) -> dict[tuple[str, str], DraftRecord]:
+        """The drafts that can be served, of one scan or of all, by scan key and origin."""
+        condition, values = _of(scan)
+        on_grid = "geometry = (SELECT geometry FROM scans WHERE key = scan)"
+        found = self._where(f"current AND {on_grid} AND {condition}", *values)
+        return {(draft.scan, draft.origin): draft for draft in found}
+
+    def handed_out(self, scan: ScanRecord) -> list[DraftRecord]:
+        """The drafts of a scan that people have been given, newest first."""
+        return self._where("scan = ? AND handed_out ORDER BY id DESC", scan.key)
+
+    def embeddings(self, scan: ScanRecord | None = None) -> dict[str, bytes]:
+        """From any draft of one scan or of all, by scan key."""
+        condition, values = _of(scan)
+        query = f"SELECT scan, embedding FROM drafts WHERE embedding IS NOT NULL AND {condition}"
+        return {row["scan"]: row["embedding"] for row in self._database.run(query, *values)}
+
+    def embeddings_learned_by(self, version: int) -> list[bytes]:
+        """Those of the scans that a model version has learned from."""
+        rows = self._database.run(
+            "SELECT embedding FROM learned JOIN scans USING (digest) JOIN drafts ON scan = key "
+            "WHERE version = ? AND embedding IS NOT NULL",
+            version,
         )
-        return found[0] if found else None
+        return [embedding for (embedding,) in rows]
 
-    def all(self) -> list[DraftRecord]:
-        """Every stored draft, oldest first."""
-        return self._where("1 ORDER BY rowid")
+    def hand_out(self, draft: DraftRecord) -> bool:
+        """Keep a draft for good, and return whether it was still there."""
+        return self._database.update("drafts", {"id": draft.id}, handed_out=True)
 
-    def hand_out(self, draft: DraftRecord) -> None:
-        """Record that a person's correction may start from this draft."""
-        self._database.run(
-            "UPDATE drafts SET handed = ? WHERE scan = ? AND origin = ?",
-            time.time(),
-            draft.scan,
-            draft.origin,
-        )
+    def file(self, scan: ScanRecord, draft: DraftRecord) -> Path:
+        """The draft, as NIfTI on its scan's grid."""
+        return self._files.on_grid(scan, _name_of(draft), draft.geometry, Origin.DRAFT)
 
-    def last_handed(self, scan: ScanRecord) -> DraftRecord | None:
-        """The draft that a correction of this scan most likely started from."""
-        found = self._where(
-            "scan = ? AND scan_digest = ? AND handed ORDER BY handed", scan.id, scan.digest
-        )
-        return found[-1] if found else None
-
-    def file(self, draft: DraftRecord) -> Path:
-        """The draft, as NIfTI."""
-        name = hashlib.sha256(draft.origin.encode()).hexdigest()[:12]
-        return self._scans.folder(draft.scan) / f"draft-{name}.nii.gz"
+    def read(self, scan: ScanRecord, draft: DraftRecord) -> LabelMap:
+        """The draft's voxels."""
+        return self._files.read(scan, _name_of(draft))
 
     def _where(self, condition: str, *values: object) -> list[DraftRecord]:
-        rows = self._database.run(f"SELECT * FROM drafts WHERE {condition}", *values)
-        return [DraftRecord(*row) for row in rows]
+        return self._database.select(DraftRecord, f"drafts WHERE {condition}", *values)
+
+
+def _name_of(draft: DraftRecord) -> str:
+    if draft.file is None:
+        raise NoAtriaError(draft.failure)
+    return draft.file
+
+
+def _of(scan: ScanRecord | None) -> tuple[str, list[str]]:
+    return ("scan = ?", [scan.key]) if scan else ("1", [])

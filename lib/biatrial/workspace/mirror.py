@@ -1,84 +1,115 @@
 """`labels/final/` in the studies folder, where MONAI Label users expect each scan's newest label.
 
-People and other programs write there too. Such a file is an outside label: it is taken in as a
-revision, and a copy of it is kept, before anything replaces it.
+People and other programs write there too. Such a file is an outside label. Files are known by
+their checksums, so a copy of the folder holds nothing new.
 """
 
 import json
 import os
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 from biatrial.storage import atomic, file_digest, stamp_of
+from biatrial.text import printable
 from biatrial.volumes.files import stem_of, suffix_of
 from biatrial.workspace.database import Database
-from biatrial.workspace.revisions import Revision, Revisions
-from biatrial.workspace.scans import Scans
+from biatrial.workspace.records import ScanRecord
+
+
+@dataclass(frozen=True)
+class Mirrored:
+    """A row of the `mirrored` table: a file that we wrote, or took in."""
+
+    name: str
+    stamp: str
+    checksum: str
+    #: The scan's key.
+    scan: str
+    #: The name of the workspace's file that it is a copy of; None for an outside label.
+    shows: str | None
 
 
 class Mirror:
-    """The mirror of the newest revisions."""
+    """The folder, and which of its files have been dealt with."""
 
-    def __init__(
-        self, database: Database, studies: Path, scans: Scans, revisions: Revisions
-    ) -> None:
+    def __init__(self, database: Database, studies: Path) -> None:
+        self.folder = studies / "labels" / "final"
         self._database = database
-        self._folder = studies / "labels" / "final"
         self._stock_index = studies / "datastore_v2.json"
-        self._scans = scans
-        self._revisions = revisions
 
-    def unseen(self) -> dict[str, list[Path]]:
-        """The files that are new or have changed since they were last dealt with, by scan ID."""
-        seen = dict(map(tuple, self._database.run("SELECT * FROM outside_labels")))
+    def known(self, scan: ScanRecord | None = None) -> list[Mirrored]:
+        """The files dealt with: all, or those that are a scan's or have its name."""
+        if scan is None:
+            return self._database.select(Mirrored, "mirrored")
+        name = os.fsencode(name_for(scan))
+        return self._database.select(
+            Mirrored, "mirrored WHERE scan = ? OR name = ?", scan.key, name
+        )
+
+    def unseen(self, scan_id: str | None = None) -> dict[str, list[Path]]:
+        """The files that are new, or whose times have changed, by scan ID; all, or one scan's."""
         found: dict[str, list[Path]] = {}
-        for entry in os.scandir(self._folder) if self._folder.is_dir() else ():
-            is_label = suffix_of(entry.name) and not entry.name.startswith(".")
-            if is_label and seen.get(entry.name) != stamp_of(entry):
-                found.setdefault(stem_of(entry.name), []).append(Path(entry))
+        names = sorted(os.listdir(self.folder)) if self.folder.is_dir() else []  # noqa: PTH208
+        if scan_id:
+            names = [name for name in names if name.startswith(scan_id)]
+        stamps = {row.name: row.stamp for row in self.known()} if not scan_id else {}
+        for name in (name for name in names if suffix_of(name) and not name.startswith(".")):
+            stamp = stamps.get(name) if not scan_id else self._stamp_of(name)
+            if stamp_of(path := self.folder / name) not in (None, stamp):
+                found.setdefault(printable(stem_of(name)), []).append(path)
         return found
 
-    def keep(self, scan_id: str, path: Path) -> Path | None:
-        """Copy an outside label into the workspace; None if it is one of the revisions."""
-        checksum = file_digest(path)
-        kept = self._scans.folder(scan_id) / f"outside-{checksum[:16]}{suffix_of(path.name)}"
-        if checksum in {revision.checksum for revision in self._revisions.of(scan_id)}:
-            return None
-        with atomic(kept) as staged:
-            shutil.copyfile(path, staged)
-        return kept
+    def is_known(self, scan: ScanRecord, path: Path, checksum: str) -> bool:
+        """Whether a file was dealt with, under its own name or the scan's earlier one."""
+        rows = self._database.select(
+            Mirrored,
+            "mirrored WHERE checksum = ? AND (name = ? OR scan = ?) ORDER BY scan = ?",
+            checksum, os.fsencode(path.name), scan.key, scan.key,
+        )  # fmt: skip
+        if rows:
+            self._record(path, checksum, rows[-1].scan, rows[-1].shows)
+        return bool(rows)
 
-    def mark_seen(self, path: Path) -> None:
-        """Record that a file, as it is now, has been dealt with."""
-        self._database.put("outside_labels", {"name": path.name, "stamp": stamp_of(path)})
+    def mark_taken_in(self, scan: ScanRecord, path: Path, checksum: str) -> None:
+        """Record that an outside label is among a scan's revisions."""
+        self._record(path, checksum, scan.key, None)
 
     def stock_names(self, scan_id: str) -> dict[int, str]:
         """The segment names that stock MONAI Label stored with a scan's label, by value."""
         try:
-            label = json.loads(self._stock_index.read_bytes())["objects"][scan_id]["labels"][
-                "final"
-            ]
-            return {
-                value: s["name"] for value, s in enumerate(label["info"]["label_info"], start=1)
-            }
+            labels = json.loads(self._stock_index.read_bytes())["objects"][scan_id]["labels"]
+            segments = labels["final"]["info"]["label_info"]
+            return {value: segment["name"] for value, segment in enumerate(segments, start=1)}
         except OSError, ValueError, LookupError, TypeError:
             return {}
 
-    def write(self, revision: Revision) -> None:
-        """Put a revision in the mirror."""
-        path = self._folder / f"{revision.scan}.nii.gz"
-        with atomic(path) as staged:
-            shutil.copyfile(self._revisions.file(revision), staged)
-        self.mark_seen(path)
+    def write(self, scan: ScanRecord, source: Path) -> None:
+        """Copy one of a scan's files in, under the scan's ID."""
+        with atomic(path := self.folder / name_for(scan)) as staged:
+            shutil.copyfile(source, staged)
+        self._record(path, file_digest(source), scan.key, source.name)
 
-    def is_behind(self, revision: Revision) -> bool:
-        """Whether the mirror lacks a revision, as after a crash just before it was copied."""
-        path = self._folder / f"{revision.scan}.nii.gz"
-        return not path.is_file() or path.stat().st_mtime < revision.created - 0.1
+    def remove(self, row: Mirrored) -> None:
+        """Forget a file, and delete it unless somebody has changed it."""
+        if (path := self.folder / row.name).is_file() and file_digest(path) == row.checksum:
+            path.unlink()
+        self._database.run("DELETE FROM mirrored WHERE name = ?", os.fsencode(row.name))
 
-    def remove(self, scan_id: str) -> None:
-        """Delete a scan's files here, and under MONAI Label's other tags."""
-        for path in self._folder.parent.glob("*/*"):
-            if stem_of(path.name) == scan_id:
-                path.unlink()
-                self._database.run("DELETE FROM outside_labels WHERE name = ?", path.name)
+    def _stamp_of(self, name: str) -> str | None:
+        return self._database.value("SELECT stamp FROM mirrored WHERE name = ?", os.fsencode(name))
+
+    def _record(self, path: Path, checksum: str, scan: str, shows: str | None) -> None:
+        self._database.put(
+            "mirrored",
+            name=os.fsencode(path.name),
+            stamp=stamp_of(path) or "",
+            checksum=checksum,
+            scan=scan,
+            shows=shows,
+        )
+
+
+def name_for(scan: ScanRecord) -> str:
+    """The file that should hold a scan's newest label."""
+    return f"{scan.id}.nii.gz"

@@ -1,34 +1,39 @@
 """Submitted labels. Each is a new revision: on disk before it is acknowledged, never changed."""
 
-import shutil
+import hashlib
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from biatrial.datasets.manifest import Split
 from biatrial.errors import NotFoundError
-from biatrial.storage import atomic, file_digest
-from biatrial.volumes.files import write_volume
+from biatrial.storage import write_bytes
 from biatrial.volumes.origin import Origin
 from biatrial.volumes.volume import LabelMap
 from biatrial.workspace.database import Database
-from biatrial.workspace.scans import ScanRecord, Scans
-
-_FIRST_HELD_OUT = 5
-_HELD_OUT_EVERY = 4
+from biatrial.workspace.label_files import LabelFiles
+from biatrial.workspace.records import ScanRecord
 
 
 @dataclass(frozen=True)
-class Review:
-    """How a label compares with the draft that it started from, and whether it looks right."""
+class Provenance:
+    """Who made a label, from what, and how it compares with the draft that it began as."""
 
+    author: str
+    #: Of active editing, where the client counts them.
+    minutes: float | None = None
+    #: The revision that it was made from.
+    base: int | None = None
+    #: The draft that it, or that revision, was made from.
+    draft: int | None = None
     draft_origin: str | None = None
-    #: The draft was submitted unchanged.
+    #: It is that draft, unchanged.
     accepted: bool = False
     dice: float | None = None
     added_path_mm: float | None = None
     #: Why the label looks wrong.
     flag: str | None = None
+    #: The planes that the person called right and the openings that they moved, as JSON.
+    marks: str = "{}"
 
     @property
     def origin(self) -> Origin:
@@ -36,22 +41,25 @@ class Review:
         return Origin.DRAFT if self.accepted else Origin.CORRECTION
 
 
-@dataclass(frozen=True, kw_only=True)
-class Revision(Review):
+@dataclass(frozen=True)
+class Revision(Provenance):
     """A row of the `revisions` table."""
 
-    scan: str
-    number: int
-    author: str
-    created: float
-    #: Of active editing, where the client counts them.
-    minutes: float | None
-    scan_digest: str
-    checksum: str
+    #: The scan's key.
+    scan: str = ""
+    number: int = 0
+    created: float = 0
+    checksum: str = ""
+    geometry: str = ""
     #: A person has said that a flagged label is right.
     confirmed: bool = False
     #: It has been stored in the DICOMweb archive.
     archived: bool = False
+
+    @property
+    def title(self) -> str:
+        """What it is, in a few words."""
+        return f"Revision {self.number}, by {self.author}"
 
     @property
     def needs_confirmation(self) -> bool:
@@ -60,107 +68,99 @@ class Revision(Review):
 
 
 class Revisions:
-    """Every label of every scan, and the side of the split that each patient is on."""
+    """Every label of every scan."""
 
-    def __init__(self, database: Database, scans: Scans) -> None:
+    def __init__(self, database: Database, files: LabelFiles) -> None:
         self._database = database
-        self._scans = scans
+        self._files = files
 
     def add(
         self,
         scan: ScanRecord,
         label: LabelMap,
-        author: str,
-        review: Review,
-        draft: Path | None = None,
-        minutes: float | None = None,
+        provenance: Provenance,
+        painted: bytes | None = None,
     ) -> Revision:
-        """Store a label of a hashed scan, with the file of the draft that it started from.
+        """Store a label of a verified scan, with the run-length encoding of what was painted."""
+        content, path = self._files.encoded(scan, label, provenance.origin), None
+        try:
+            with self._database.transaction():
+                number = max((revision.number for revision in self.of(scan)), default=0) + 1
+                while self._files.path(scan, _name(number)).exists():  # the database is older
+                    number += 1
+                self._database.insert(
+                    "revisions",
+                    scan=scan.key,
+                    number=number,
+                    created=time.time(),
+                    checksum=hashlib.sha256(content).hexdigest(),
+                    geometry=scan.geometry,
+                    **asdict(provenance),
+                )
+                if painted is not None:
+                    self._database.insert("painted", scan=scan.key, number=number, mask=painted)
+                write_bytes(path := self._files.path(scan, _name(number)), content)
+        except OSError:
+            if path:
+                path.unlink(missing_ok=True)
+            raise
+        return self.get(scan, number)
 
-        Callers hold the workspace's `editing` lock.
-        """
-        number = len(self.of(scan.id)) + 1
-        path = self._file(scan.id, number)
-        write_volume(label, path, self._scans.file(scan), review.origin.seal(label))
-        if draft is not None:
-            with atomic(self._file(scan.id, number, "-draft")) as staged:
-                shutil.copyfile(draft, staged)
-        revision = Revision(
-            scan=scan.id,
-            number=number,
-            author=author,
-            created=time.time(),
-            minutes=minutes,
-            scan_digest=scan.digest or "",
-            checksum=file_digest(path),
-            **asdict(review),
-        )
-        with self._database.transaction():
-            self._database.put("revisions", asdict(revision))
-            self.settle_side(scan)
-        return revision
-
-    def of(self, scan_id: str) -> list[Revision]:
+    def of(self, scan: ScanRecord) -> list[Revision]:
         """A scan's revisions, oldest first."""
-        rows = self._database.run("SELECT * FROM revisions WHERE scan = ? ORDER BY number", scan_id)
-        return [Revision(**row) for row in rows]
+        return self._where("scan = ? ORDER BY number", scan.key)
 
-    def get(self, scan_id: str, number: int | None = None) -> Revision:
+    def latest(self, scan: ScanRecord) -> Revision | None:
+        """A scan's newest revision."""
+        return next(reversed(self.of(scan)), None)
+
+    def get(self, scan: ScanRecord, number: int | None = None) -> Revision:
         """One revision; the newest if no number is given."""
-        found = [revision for revision in self.of(scan_id) if number in (None, revision.number)]
+        found = [revision for revision in self.of(scan) if number in (None, revision.number)]
         if not found:
-            raise NotFoundError(f"{scan_id} has no such label. Submit one first.")
+            raise NotFoundError(f"{scan.id} has no such label. Submit one first.")
         return found[-1]
 
     def all(self) -> list[Revision]:
         """Every revision, oldest first."""
-        return [
-            Revision(**row) for row in self._database.run("SELECT * FROM revisions ORDER BY rowid")
-        ]
+        return self._where("1 ORDER BY created, number")
 
     def newest(self) -> dict[str, Revision]:
-        """The newest revision of each labelled scan."""
-        return {revision.scan: revision for revision in self.all()}
-
-    def file(self, revision: Revision) -> Path:
-        """The label, as NIfTI."""
-        return self._file(revision.scan, revision.number)
-
-    def draft_file(self, revision: Revision) -> Path | None:
-        """The draft that the label started from."""
-        return (
-            self._file(revision.scan, revision.number, "-draft") if revision.draft_origin else None
+        """The newest revision of each labelled scan, by its key."""
+        found = self._where(
+            "(scan, number) IN (SELECT scan, max(number) FROM revisions GROUP BY 1)"
         )
+        return {revision.scan: revision for revision in found}
+
+    def file(self, scan: ScanRecord, revision: Revision) -> Path:
+        """The label, as NIfTI on its scan's grid."""
+        return self._files.on_grid(scan, _name(revision.number), revision.geometry, revision.origin)
+
+    def read(self, scan: ScanRecord, revision: Revision) -> LabelMap:
+        """The label's voxels."""
+        return self._files.read(scan, _name(revision.number))
+
+    def painted(self, revision: Revision) -> bytes | None:
+        """What was painted, run-length encoded; None for all that differs from its draft."""
+        query = "SELECT mask FROM painted WHERE scan = ? AND number = ?"
+        return self._database.value(query, revision.scan, revision.number)
 
     def confirm(self, revision: Revision) -> None:
-        """Let a flagged label into training."""
-        self._mark(revision, "confirmed")
+        """Record that a person says that a flagged label is right."""
+        self._mark(revision, confirmed=True)
 
     def mark_archived(self, revision: Revision) -> None:
         """Record that the archive has it."""
-        self._mark(revision, "archived")
+        self._mark(revision, archived=True)
 
-    def settle_side(self, scan: ScanRecord) -> bool:
-        """Whether the scan's patient is held out. The first call for a patient decides for good.
+    def _mark(self, revision: Revision, **flags: bool) -> None:
+        self._database.update(
+            "revisions", {"scan": revision.scan, "number": revision.number}, **flags
+        )
 
-        The first four patients train; the fifth, and then every fourth, is held out. If two
-        patients turn out to be one, they train, since what was learned cannot be taken back.
-        """
-        if scan.split == Split.TEST:
-            return True
-        with self._database.transaction():
-            sides = dict(map(tuple, self._database.run(
-                "SELECT patient, min(held_out) FROM sides JOIN scans ON id = scan GROUP BY patient"
-            )))  # fmt: skip
-            turn = len(sides) + 1 - _FIRST_HELD_OUT
-            due = turn >= 0 and turn % _HELD_OUT_EVERY == 0 and scan.split != Split.TRAIN
-            held_out = bool(sides.get(scan.patient, due or scan.split == Split.VALIDATION))
-            self._database.run("INSERT OR IGNORE INTO sides VALUES (?, ?)", scan.id, held_out)
-            return held_out
+    def _where(self, condition: str, *values: object) -> list[Revision]:
+        return self._database.select(Revision, f"revisions WHERE {condition}", *values)
 
-    def _mark(self, revision: Revision, column: str) -> None:
-        statement = f"UPDATE revisions SET {column} = 1 WHERE scan = ? AND number = ?"
-        self._database.run(statement, revision.scan, revision.number)
 
-    def _file(self, scan_id: str, number: int, kind: str = "") -> Path:
-        return self._scans.folder(scan_id) / f"revision-{number}{kind}.nii.gz"
+def _name(number: int) -> str:
+    return f"revision-{number}.nii.gz"

@@ -1,267 +1,254 @@
-"""The catalogue of a team's scans, and who is working on which."""
+"""A team's scans: finding them by ID, and reading them."""
 
-import hashlib
-import logging
+import shutil
 import threading
 import time
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from biatrial.datasets.manifest import MANIFEST, Entry, find_manifest, read_manifest, scan_key
-from biatrial.errors import ArchiveError, BiatrialError, ConflictError, NotFoundError
+from biatrial.datasets.manifest import Entry, Manifest, find_manifest, read_manifest
+from biatrial.errors import (
+    ArchiveError,
+    BiatrialError,
+    ConflictError,
+    NotFoundError,
+    TableError,
+    VolumeFileError,
+)
 from biatrial.storage import file_digest, stamp_of
-from biatrial.volumes.files import read_scan, stem_of, suffix_of
+from biatrial.text import printable
+from biatrial.volumes.files import read_scan
 from biatrial.volumes.volume import Scan
+from biatrial.workspace.catalogue import Catalogue, Content, id_for
 from biatrial.workspace.database import Database
-from biatrial.workspace.sources import Found, ScanSource
-
-DEFAULT_SITE = "default"
-WITHDRAWN = "consent withdrawn"
+from biatrial.workspace.patients import describe_all, described
+from biatrial.workspace.records import ScanRecord
+from biatrial.workspace.sources import Folder, Found, ScanSource
+from biatrial.workspace.withdrawals import Withdrawals
 
 # Listing a large folder may take up to a twentieth of the time.
 _REFRESH_PAUSE_FACTOR = 20
-
-logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ScanRecord:
-    """A row of the `scans` table."""
-
-    id: str
-    path: str
-    stamp: str | None
-    digest: str | None
-    checksum: str | None
-    patient: str
-    site: str
-    split: str
-    set_aside: str | None
-    holder: str | None
-    held_until: float
-
-    @property
-    def is_one_file(self) -> bool:
-        """Whether clients can be given its file as it is."""
-        return suffix_of(self.path) not in (None, ".nhdr")
-
-    @property
-    def taken_by(self) -> str | None:
-        """Who holds the lease, if it has not expired."""
-        return self.holder if self.held_until > time.time() else None
+_LONGEST_PAUSE_SECONDS = 5
+# More changed files than this are a copy of the whole folder, and are checked as they are needed.
+_VERIFIED_AT_ONCE = 8
 
 
 class Scans:
-    """The scans of a source, each with a lasting ID."""
+    """The scans of a source. Those of patients who have withdrawn are not among them."""
 
     def __init__(self, database: Database, source: ScanSource, home: Path) -> None:
         self._database = database
+        self._catalogue = Catalogue(database)
         self._source = source
         self._home = home
-        self._refreshing = threading.Lock()
+        self._listing = threading.RLock()
         self._fresh_until = 0.0
-        self._manifest = lru_cache(1)(
-            lambda stamp: {
-                key: row.entry
-                for key, row in read_manifest(find_manifest(source.root)).rows.items()
-            }
-        )
+        self._withdrawn: set[str] = set()
+        self._manifest = lru_cache(1)(lambda path, stamp: read_manifest(path))
         self._read = lru_cache(3)(self._read_file)
 
     def refresh(self) -> None:
-        """Bring the catalogue up to date with the source and its manifest.
+        """Catch up with the source and its manifest.
 
-        While an archive is down, the scans that it last listed stand.
+        While an archive is down, or the manifest cannot be read, what they last said stands.
+        """
+        if not (suspects := self._list()) or len(suspects) > _VERIFIED_AT_ONCE:
+            return
+        for record in suspects if isinstance(self._source, Folder) else ():
+            with suppress(VolumeFileError):
+                self._verify(record)
+
+    def manifest(self) -> Manifest:
+        """The team's table.
 
         Raises:
-            BiatrialError: if the manifest cannot be read. Nothing is changed.
+            TableError: if it cannot be read, or could be read in two ways.
         """
-        with self._refreshing:
-            began = time.monotonic()
-            try:
-                manifest = self._manifest(stamp_of(self._source.root / MANIFEST))
-                self._update(self._listing(), manifest)
-            finally:
-                ended = time.monotonic()
-                self._fresh_until = ended + min((ended - began) * _REFRESH_PAUSE_FACTOR, 5)
+        path = find_manifest(self._source.root)
+        return self._manifest(path, path and stamp_of(path))
 
     def all(self) -> list[ScanRecord]:
-        """The scans that are in the folder, in order of ID."""
-        if time.monotonic() > self._fresh_until and not self._refreshing.locked():
-            try:
-                self.refresh()
-            except BiatrialError as error:
-                logger.warning("%s", error)
-        rows = self._database.run("SELECT * FROM scans WHERE stamp IS NOT NULL ORDER BY id")
-        return [ScanRecord(*row) for row in rows]
+        """The scans that are there, in order of ID."""
+        if time.monotonic() > self._fresh_until:
+            self._fresh_until = time.monotonic() + _LONGEST_PAUSE_SECONDS  # one thread is enough
+            self.refresh()
+        return self._catalogue.where("present ORDER BY id")
+
+    def gone(self, labelled: bool = False) -> list[ScanRecord]:
+        """The scans whose files have been deleted, moved away or replaced."""
+        condition = "AND EXISTS (SELECT 1 FROM revisions WHERE scan = key)" * labelled
+        return self._catalogue.where(f"NOT present {condition}")
+
+    def stored(self, key: str) -> ScanRecord:
+        """What was last known of a scan, whatever has become of its file."""
+        for record in self._catalogue.where("key = ?", key):
+            return record
+        raise NotFoundError("There is no such scan any more.")
 
     def get(self, scan_id: str) -> ScanRecord:
-        """One scan, as its file is now."""
-        record = self._stored(scan_id)
-        if record is None or not self._source.is_current(record.path, record.stamp):
+        """One scan. Its file may not have been read, so its labels are not yet certain."""
+        found = self._catalogue.where("id = ? AND present", scan_id)
+        if not found or not self._source.is_current(found[0].path, found[0].stamp):
             self.refresh()
-            record = self._stored(scan_id)
-        if record is None or record.stamp is None:
-            raise NotFoundError(
-                f"There is no scan {scan_id!r}. Ask for the next sample, or upload it."
-            )
+            found = self._catalogue.where("id = ? AND present", scan_id)
+        if found:
+            return found[0]
+        if scan_id in self._withdrawn:
+            raise _withdrawn(scan_id)
+        for renamed in self._catalogue.where("former_id = ? AND present", scan_id):
+            raise NotFoundError(f"{scan_id} is now called {renamed.id}. Use that name.")
+        raise NotFoundError(f"There is no scan {scan_id!r}. Ask for the next sample, or upload it.")
+
+    def verified(self, scan_id: str) -> ScanRecord:
+        """One scan, known by its content.
+
+        Raises:
+            VolumeFileError: if its file cannot be read.
+        """
+        while not (record := self.get(scan_id)).verified:
+            self._verify(record)
         return record
 
-    def require_site(self, site: str) -> str:
-        """The site's name, if any scan is from there."""
-        if site not in (sites := sorted({scan.site for scan in self.all()})):
-            raise NotFoundError(f"There is no site {site!r}. The sites are {', '.join(sites)}.")
-        return site
+    def by_key(self, key: str) -> ScanRecord:
+        """The scan that some work belongs to, known by its content, under whatever name it has.
 
-    def of_patient(self, patient: str) -> list[ScanRecord]:
-        """A patient's scans, including those whose files have gone."""
-        rows = self._database.run("SELECT * FROM scans WHERE patient = ?", patient.casefold())
-        return [ScanRecord(*row) for row in rows]
-
-    def hashed(self, scan_id: str) -> ScanRecord:
-        """One scan, with its digest and checksum filled in."""
-        if (record := self.get(scan_id)).digest is not None:
-            return record
-        file = self.file(record)
-        self._database.run(
-            "UPDATE scans SET digest = ?, checksum = ? WHERE id = ? AND stamp = ?",
-            self.read(record).digest(), file_digest(file) if record.is_one_file else None,
-            scan_id, record.stamp,
-        )  # fmt: skip
-        return self.hashed(scan_id)
-
-    def consenting(self, scan_id: str) -> ScanRecord:
-        """One hashed scan, about which something is to be stored."""
-        _require_consent(self.get(scan_id))
-        return self.hashed(scan_id)
+        Raises:
+            ConflictError: if its file has gone, or now holds another scan.
+        """
+        for _ in range(2):  # a move shows in the first try
+            record = self.stored(key)
+            with suppress(NotFoundError):
+                if (found := self.verified(record.id)).key == key:
+                    return found
+        raise ConflictError(
+            f"{record.id}: its file has gone, or now holds another scan. Put it back under any "
+            "name, and its labels and edits return."
+        )
 
     def file(self, record: ScanRecord) -> Path:
         """The scan's own file, or its folder of DICOM."""
-        _require_consent(record)
         return self._source.file(record.path, record.stamp)
 
-    def folder(self, scan_id: str) -> Path:
-        """Where the workspace keeps all that it has about a scan."""
-        return self._home / "scans" / hashlib.sha256(scan_id.encode()).hexdigest()[:20]
+    def folder(self, key: str) -> Path:
+        """Where the workspace keeps a scan's files."""
+        return self._home / "scans" / key
 
     def read(self, record: ScanRecord) -> Scan:
         """The scan's voxels. Three stay in memory: one in work, the next, and one being drafted."""
-        _require_consent(record)
         return self._read(record.path, record.stamp)
 
     def add(self, scan_id: str, upload: Path) -> ScanRecord:
         """Give the source a new scan. The same voxels under their existing ID change nothing."""
-        scan = read_scan(upload, scan_id)
-        self.refresh()
-        with self._refreshing:
-            if (known := self._stored(scan_id)) is None:
+        digest, withdrawals = read_scan(upload, scan_id).digest(), Withdrawals(self._database)
+        if withdrawals.covers_voxels(digest):
+            raise _withdrawn(scan_id)
+        with self._listing:
+            self._list()
+            if not self._catalogue.where("id = ? AND present", scan_id):
                 self._source.add(scan_id, upload)
-        if known and not (known.stamp and self.hashed(scan_id).digest == scan.digest()):
+        if (record := self.verified(scan_id)).digest != digest:
             raise ConflictError(f"Another scan is already called {scan_id!r}. Rename this one.")
-        return self.get(scan_id)
+        return record
 
-    def lease(self, candidates: Iterable[str], holder: str, seconds: float) -> str | None:
-        """Give `holder` the first of the scans that nobody holds, and return its ID."""
-        for scan_id in candidates:
-            now = time.time()
-            if self._database.run(
-                "UPDATE scans SET holder = ?, held_until = ? "
-                "WHERE id = ? AND held_until <= ? RETURNING 1",
-                holder, now + seconds, scan_id, now,
-            ):  # fmt: skip
-                return scan_id
-        return None
+    def set_aside(self, record: ScanRecord, reason: str | None) -> None:
+        """Store why a scan is out of the work; with no reason, that it is in it."""
+        self._database.update("scans", {"key": record.key}, set_aside=reason)
 
-    def renew(self, scan_id: str, holder: str, seconds: float) -> None:
-        """Take a scan, or keep it for longer, unless somebody else holds it."""
-        now = time.time()
-        self._database.run(
-            "UPDATE scans SET holder = ?1, held_until = ?2 "
-            "WHERE id = ?3 AND (holder = ?1 OR held_until <= ?4)",
-            holder, now + seconds, scan_id, now,
-        )  # fmt: skip
+    def set_side(self, record: ScanRecord, held_out: bool) -> None:
+        """Store the side of the split that a scan is on."""
+        self._database.update("scans", {"key": record.key}, held_out=held_out)
 
-    def release(self, scan_id: str, holder: str) -> None:
-        """End the lease, if it is the holder's. The time it ended puts the scan behind others."""
-        self._database.run(
-            "UPDATE scans SET held_until = ? WHERE id = ? AND holder = ?",
-            time.time(),
-            scan_id,
-            holder,
-        )
+    def forget_errors(self) -> None:
+        """Let the files that could not be read be tried again."""
+        self._database.run("UPDATE scans SET error = NULL WHERE error IS NOT NULL")
 
-    def set_aside(self, scan_id: str, reason: str | None) -> None:
-        """Keep a scan from being offered or learned from; with no reason, take it back."""
-        self._database.run("UPDATE scans SET set_aside = ? WHERE id = ?", reason, scan_id)
+    def _list(self) -> list[ScanRecord]:
+        """Returns the scans that should be read soon, to be sure of whose they are."""
+        with self._listing:
+            began = time.monotonic()
+            listing = self._listed()
+            try:
+                manifest = self.manifest()
+            except TableError:  # the worklist and Train name the cause
+                manifest = None
+            with self._database.transaction():
+                withdrawals = Withdrawals(self._database)
+                listing = self._without(withdrawals, listing, manifest or Manifest())
+                self._catalogue.update({path: found.stamp for path, found in listing.items()})
+                records = self._catalogue.where("1")
+                tags = {path: found.tags for path, found in listing.items()}
+                known = records if manifest else [r for r in records if not r.site]
+                if known:
+                    describe_all(self._database, known, tags, manifest or Manifest())
+            ended = time.monotonic()
+            pause = min((ended - began) * _REFRESH_PAUSE_FACTOR, _LONGEST_PAUSE_SECONDS)
+            self._fresh_until = ended + pause
+        unread = (r for r in records if r.present and not r.verified and not r.error)
+        moved = [record for record in unread if withdrawals.resembles(record.stamp)]
+        return [*moved, *self._catalogue.to_verify()]
 
-    def _stored(self, scan_id: str) -> ScanRecord | None:
-        rows = self._database.run("SELECT * FROM scans WHERE id = ?", scan_id)
-        return ScanRecord(*rows[0]) if rows else None
-
-    def _read_file(self, path: str, stamp: str | None) -> Scan:
-        return read_scan(self._source.file(path, stamp), path)
-
-    def _listing(self) -> dict[str, Found]:
+    def _listed(self) -> dict[str, Found]:
         try:
             return self._source.listing()
         except ArchiveError:
-            rows = self._database.run("SELECT * FROM scans WHERE stamp IS NOT NULL")
-            if not rows:
+            if not (known := self._catalogue.where("present")):
                 raise
-            return {r["path"]: Found(r["stamp"], Entry(r["patient"], r["site"])) for r in rows}
+            return {r.path: Found(r.stamp, r.entry if r.patient_name else Entry()) for r in known}
 
-    def _update(self, listing: dict[str, Found], manifest: dict[str, Entry]) -> None:
-        with self._database.transaction():
-            known = {row[0] for row in self._database.run("SELECT path FROM scans")}
-            for path in sorted(listing.keys() - known):
-                self._admit(path, listing)
-            names = Counter(scan_key(path.rpartition("/")[2]) for path in listing)
-            for row in self._database.run("SELECT * FROM scans"):
-                record, found = ScanRecord(*row), listing.get(row["path"])
-                if record.stamp != (stamp := found.stamp if found else None):
-                    self._database.run(
-                        "UPDATE scans SET stamp = ?, digest = NULL, checksum = NULL WHERE id = ?",
-                        stamp, record.id,
-                    )  # fmt: skip
-                if found:
-                    # A row may leave out the subfolder, if no other scan has that file name.
-                    name = scan_key(record.path.rpartition("/")[2])
-                    by_name = manifest.get(name) if names[name] == 1 else None
-                    entry = manifest.get(scan_key(record.id)) or by_name or Entry()
-                    self._describe(record, entry, found.tags)
+    def _without(
+        self, withdrawals: Withdrawals, listing: dict[str, Found], manifest: Manifest
+    ) -> dict[str, Found]:
+        ids = {path: id_for(path) for path in listing}
+        keys, refused = manifest.match({ids[path]: path for path in listing}), set()
+        for path, found in listing.items():
+            row = manifest.rows[keys[ids[path]]].entry if ids[path] in keys else Entry()
+            entry = described(path, row, found.tags)
+            if withdrawals.covers_file(path, found.stamp, entry.patient or ids[path], entry.site):
+                refused.add(path)
+        self._withdrawn = {ids[path] for path in refused}
+        for record in self._catalogue.where("present") if refused else ():
+            if record.path in refused and not self._catalogue.has_work(record):
+                self._database.run("DELETE FROM scans WHERE key = ?", record.key)
+                shutil.rmtree(self.folder(record.key), ignore_errors=True)
+        return {path: found for path, found in listing.items() if path not in refused}
 
-    def _describe(self, record: ScanRecord, entry: Entry, tags: Entry) -> None:
-        """The manifest comes first, then the DICOM tags, then the scan's name and subfolder."""
-        folder = record.path.rpartition("/")[0]
-        given = (
-            (entry.patient or tags.patient or record.id).casefold(),
-            entry.site or tags.site or folder.split("/")[0] or DEFAULT_SITE,
-            entry.split,
-        )
-        if given != (record.patient, record.site, record.split):
-            self._database.run(
-                "UPDATE scans SET patient = ?, site = ?, split = ? WHERE id = ?", *given, record.id
-            )
+    def _verify(self, record: ScanRecord) -> None:
+        try:
+            content = self._content_of(record)
+        except VolumeFileError as error:
+            where = {"key": record.key, "stamp": record.stamp}
+            self._database.update("scans", where, error=printable(str(error)))
+            raise
+        if (withdrawals := Withdrawals(self._database)).covers_voxels(content.digest):
+            withdrawals.add_scan(record.path, record.stamp, content.digest)
+            self._list()
+            return
+        # Where two files have swapped names, each one's row is still on the other.
+        rivals = self._catalogue.where("digest = ? AND present AND NOT verified", content.digest)
+        has_moved = self._catalogue.identify(record, content)
+        for rival in rivals if has_moved else ():
+            with suppress(BiatrialError):
+                self._verify(rival)
+        if has_moved and (again := self._catalogue.where("id = ? AND present", record.id)):
+            self._catalogue.identify(again[0], content)
+            self._list()
 
-    def _admit(self, path: str, present: dict[str, Found]) -> None:
-        """Give a new file its ID. It takes over that of a file that has gone, as after a change of
-        format; beside one that is still there, it keeps its suffix.
-        """
-        scan_id = "series" if path == "." else stem_of(path).replace("/", "__")
-        while (rival := self._stored(scan_id)) and rival.path in present:
-            scan_id += (suffix_of(path) or ".dicom").replace(".", "_")
-        self._database.run(
-            "INSERT INTO scans (id, path, patient, site, split) VALUES (?1, ?2, '', '', '') "
-            "ON CONFLICT (id) DO UPDATE SET path = ?2",
-            scan_id, path,
-        )  # fmt: skip
+    def _content_of(self, record: ScanRecord) -> Content:
+        checksum = None
+        with suppress(OSError):  # the reader names the cause
+            checksum = file_digest(self.file(record)) if record.is_one_file else None
+        if checksum and checksum == record.checksum and record.digest and record.geometry:
+            return Content(record.digest, checksum, record.geometry)
+        scan = self.read(record)
+        return Content(scan.digest(), checksum, scan.grid.to_json())
+
+    def _read_file(self, path: str, stamp: str) -> Scan:
+        return read_scan(self._source.file(path, stamp), printable(path))
 
 
-def _require_consent(scan: ScanRecord) -> None:
-    if scan.set_aside == WITHDRAWN:
-        raise ConflictError(
-            f"{scan.id}: its patient has withdrawn consent. Delete the scan's file."
-        )
+def _withdrawn(scan_id: str) -> ConflictError:
+    return ConflictError(
+        f"{scan_id}: its patient has withdrawn consent. Delete its file or, if it is somebody "
+        "else's, give it another patient in scans.csv."
+    )

@@ -13,6 +13,7 @@ import bcrypt
 
 from biatrial.errors import BiatrialError, ConflictError, NotFoundError
 from biatrial.workspace.database import Database
+from biatrial.workspace.leases import Leases
 
 TOKEN_SECONDS = 7 * 24 * 3600
 
@@ -38,10 +39,15 @@ class User:
 
 
 class Users:
-    """The people who may use a server. With none, it has no logins and listens on loopback only."""
+    """The people who may use a server. Without logins, it answers on loopback only."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
+
+    @property
+    def logins_on(self) -> bool:
+        """They are on from the first user until `turn_off`, even while there is no user."""
+        return bool(self._database.setting("logins"))
 
     def all(self) -> list[User]:
         """Every user, by name."""
@@ -54,23 +60,34 @@ class Users:
             raise BiatrialError(
                 f"{name!r} cannot be a user's name. Use letters, digits and . @ - _"
             )
-        if len(password) < _SHORTEST_PASSWORD:
-            raise BiatrialError(
-                f"The password is too short. Use {_SHORTEST_PASSWORD} characters or more."
-            )
-        if name in {user.name for user in self.all()}:
-            raise ConflictError(
-                f"{name} is already a user. Remove them first to set a new password."
-            )
-        password_hash = bcrypt.hashpw(_condensed(password), bcrypt.gensalt())
-        self._database.put("users", {"name": name, "role": role, "password_hash": password_hash})
+        password_hash = _password_hash(password)
+        with self._database.transaction():
+            if name in {user.name for user in self.all()}:
+                raise ConflictError(f"{name} is already a user. See `biatrial users password`.")
+            self._database.insert("users", name=name, role=role, password_hash=password_hash)
+            self._database.put("settings", name="logins", value=True)
+
+    def set_password(self, name: str, password: str) -> None:
+        """Change a user's password, and end their tokens."""
+        password_hash = _password_hash(password)
+        with self._database.transaction():
+            if not self._database.update("users", {"name": name}, password_hash=password_hash):
+                raise _unknown(name)
+            self._database.run("DELETE FROM tokens WHERE user = ?", name)
 
     def remove(self, name: str) -> None:
-        """Delete a login and end its tokens. The person's labels stay."""
+        """Delete a login, and end its tokens and leases. The person's labels stay."""
         with self._database.transaction():
             if not self._database.run("DELETE FROM users WHERE name = ? RETURNING 1", name):
-                raise NotFoundError(f"There is no user {name!r}. See `biatrial users list`.")
-            self._database.run("DELETE FROM tokens WHERE user = ?", name)
+                raise _unknown(name)
+            Leases(self._database).release(holder=name)
+
+    def turn_off(self) -> None:
+        """Remove every user, and ask for no login."""
+        with self._database.transaction():
+            for user in self.all():
+                self.remove(user.name)
+            self._database.put("settings", name="logins", value=False)
 
     def log_in(self, name: str, password: str) -> str | None:
         """A new token, if the password is right. An unknown name takes as long as a known one."""
@@ -79,9 +96,7 @@ class Users:
             return None
         token, now = secrets.token_urlsafe(32), time.time()
         self._database.run("DELETE FROM tokens WHERE expires < ?", now)
-        self._database.put(
-            "tokens", {"hash": _hashed(token), "user": name, "expires": now + TOKEN_SECONDS}
-        )
+        self._database.insert("tokens", hash=_hashed(token), user=name, expires=now + TOKEN_SECONDS)
         return token
 
     def log_out(self, token: str) -> None:
@@ -96,6 +111,18 @@ class Users:
             _hashed(token), time.time(),
         )  # fmt: skip
         return User(rows[0][0], Role(rows[0][1])) if rows else None
+
+
+def _password_hash(password: str) -> bytes:
+    if len(password) < _SHORTEST_PASSWORD:
+        raise BiatrialError(
+            f"The password is too short. Use {_SHORTEST_PASSWORD} characters or more."
+        )
+    return bcrypt.hashpw(_condensed(password), bcrypt.gensalt())
+
+
+def _unknown(name: str) -> NotFoundError:
+    return NotFoundError(f"There is no user {name!r}. See `biatrial users list`.")
 
 
 def _condensed(password: str) -> bytes:

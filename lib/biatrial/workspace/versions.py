@@ -4,77 +4,14 @@ import shutil
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
-from statistics import fmean
-
-from pydantic import BaseModel
 
 from biatrial.errors import NotFoundError
-from biatrial.segmentation.model import Model, identity, read_description
+from biatrial.storage import atomic, require_vacant
 from biatrial.workspace.database import Database
+from biatrial.workspace.verdicts import Verdict
 
 _OTHER_SITES = ""
-
-
-class Evidence(StrEnum):
-    """What a site's result rests on."""
-
-    #: Three or more held-out patients.
-    VALIDATED = "validated"
-    #: One or two.
-    PROVISIONAL = "provisional"
-    #: None: only the fit to the corrections, which is not a measure of accuracy.
-    UNVALIDATED = "not yet validated"
-
-
-class SiteResult(BaseModel):
-    """How a candidate compared, at one site, with the version that was served there."""
-
-    passed: bool
-    evidence: Evidence
-    held_out_patients: int
-    #: Held-out scans left out because they look like repeats of training scans.
-    repeats: int = 0
-    #: Dice by structure on the held-out patients; empty if there are none.
-    before: dict[str, float] = {}
-    after: dict[str, float] = {}
-
-    def summary(self) -> str:
-        """The result, for a person."""
-        if self.held_out_patients:
-            before, after = fmean(self.before.values()), fmean(self.after.values())
-            patients = (
-                f"{self.held_out_patients} held-out patient{'s' * (self.held_out_patients != 1)}"
-            )
-            grounds = f"On {patients}, mean Dice went from {before:.3f} to {after:.3f}"
-            worst = min(self.before, key=lambda name: self.after[name] - self.before[name])
-            if not self.passed and after >= before:
-                fall = f"from {self.before[worst]:.3f} to {self.after[worst]:.3f}"
-                grounds += f", but the {worst}'s fell {fall}"
-        elif self.passed:
-            grounds = (
-                "It fits the corrections better, but there is no held-out patient to score it on"
-            )
-        else:
-            grounds = "It fits the corrections no better, or it spoils drafts of other scans"
-        decision = (
-            f"it is now served ({self.evidence})" if self.passed else "the earlier model stays"
-        )
-        repeats = f" Left out as likely repeats of training scans: {self.repeats}." * bool(
-            self.repeats
-        )
-        return f"{decision}. {grounds}.{repeats}"
-
-
-class Verdict(BaseModel):
-    """The gate's finding on a candidate."""
-
-    sites: dict[str, SiteResult]
-
-    def summary(self) -> list[str]:
-        """A few sentences for each site."""
-        return [f"At site {site}, {result.summary()}" for site, result in self.sites.items()]
 
 
 @dataclass(frozen=True)
@@ -96,14 +33,19 @@ class Versions:
 
     def add(self, source: Path, parent: int | None = None, verdict: Verdict | None = None) -> int:
         """Copy a model folder in as a new version, and serve it where it passed the gate."""
+        from biatrial.segmentation.model import Model  # it imports torch
+
         model = Model.load(source)
         with self._database.transaction():
             number = len(self.all()) + 1
             shutil.rmtree(self.folder(number), ignore_errors=True)  # left by a crash just here
             model.save(self.folder(number))
             stored = verdict and verdict.model_dump_json()
-            row = {"number": number, "parent": parent, "created": time.time(), "verdict": stored}
-            self._database.put("versions", row)
+            self._database.insert(
+                "versions", number=number, parent=parent, created=time.time(), verdict=stored
+            )
+            for digest in model.lineage.scans:
+                self._database.insert("learned", version=number, digest=digest)
             if verdict is None:
                 self.serve(number)
             elif any(result.passed for result in verdict.sites.values()):
@@ -118,17 +60,24 @@ class Versions:
                 )
         return number
 
-    def adopt(self, source: Path) -> None:
-        """Add and serve a model from elsewhere, unless it is already one of the versions."""
-        if identity(source) not in {identity(self.folder(v.number)) for v in self.all()}:
-            self.add(source)
+    def begin(self, model: Path | None = None) -> None:
+        """Have the starter as the first version. Add and serve `model`, unless it is a version."""
+        if model or not self.all():
+            from biatrial.segmentation.model import STARTER, identity  # it imports torch
+
+            with self._database.transaction():
+                if not self.all():
+                    self.add(STARTER)
+            folders = filter(Path.exists, (self.folder(v.number) for v in self.all()))
+            if model and identity(model) not in set(map(identity, folders)):
+                self.add(model)
 
     def all(self) -> list[Version]:
         """Every version, oldest first."""
         return [
             Version(number, parent, created, verdict and Verdict.model_validate_json(verdict))
             for number, parent, created, verdict in self._database.run(
-                "SELECT * FROM versions ORDER BY number"
+                "SELECT number, parent, created, verdict FROM versions ORDER BY number"
             )
         ]
 
@@ -138,11 +87,12 @@ class Versions:
 
     def learned_from(self, number: int) -> set[str]:
         """The digests of the scans that a version or its ancestors learned from."""
-        return set(read_description(self.folder(number)).lineage.scans)
+        rows = self._database.run("SELECT digest FROM learned WHERE version = ?", number)
+        return {digest for (digest,) in rows}
 
     def serving(self) -> tuple[int, dict[str, int]]:
         """The current version, and the sites that are held on another."""
-        held = dict(map(tuple, self._database.run("SELECT * FROM serving")))
+        held = dict(map(tuple, self._database.run("SELECT site, version FROM serving")))
         return held.pop(_OTHER_SITES), held
 
     def served_at(self, site: str) -> int:
@@ -157,12 +107,14 @@ class Versions:
             if sites is None:
                 self._database.run("DELETE FROM serving")
             for site in [_OTHER_SITES] if sites is None else sites:
-                self._database.put("serving", {"site": site, "version": number})
+                self._database.put("serving", site=site, version=number)
 
     def export(self, number: int, target: Path) -> None:
         """Copy a version out. It holds weights and hashes: no scan, and no name."""
         self._require(number)
-        Model.load(self.folder(number)).save(target)
+        require_vacant(target)
+        with atomic(target) as staged:
+            self.folder(number).copy(staged)
 
     def _require(self, number: int) -> None:
         count = len(self.all())

@@ -22,6 +22,6 @@ export async function call(method, path, query, body) {
 }
 
 /** Lease the scan most worth correcting: {id, reason}, with no id if none is left. */
-export const nextScan = () => call('POST', '/activelearning/recommended', {}, {});
+export const nextScan = after => call('POST', '/api/next', { after });
 
 export const editorUrl = scan => url('/ohif/label', { scan });

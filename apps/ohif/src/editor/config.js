@@ -1,7 +1,8 @@
 // OHIF's configuration, with our extension and mode as plain objects, so there is no build step.
 
-import { call, editorUrl } from '../common/api.js';
+import { editorUrl } from '../common/api.js';
 import { fill, h } from '../common/dom.js';
+import { openScan } from './autosave.js';
 import { orientationPanel, toolsPanel } from './panels.js';
 import { Session } from './session.js';
 import { middleSlice, Viewport } from './viewport.js';
@@ -10,7 +11,7 @@ const BASE = '/ohif/';
 const STACK = '@ohif/extension-default.sopClassHandlerModule.stack';
 
 // The server drafts the scan while the browser is still loading OHIF.
-const opening = call('POST', '/api/open', { scan: new URLSearchParams(location.search).get('scan') });
+const opening = openScan(new URLSearchParams(location.search).get('scan'));
 opening.catch(error => {
   if (error.status === 401) return location.assign(BASE);
   const message = h('p', { className: 'bi-note', role: 'alert' }, error.message);

@@ -29,39 +29,36 @@ export function runsOf(voxels) {
   return Uint32Array.from(runs);
 }
 
+function unpacked(text, size) {
+  const voxels = new Uint8Array(size);
+  let at = 0;
+  for (const run of fromBase64(text)) {
+    if (run & 7) voxels.fill(run & 7, at, at + (run >>> 3));
+    at += run >>> 3;
+  }
+  return voxels;
+}
+
 export class Label {
-  #inherited = [];
   #undone = [];
   #done = [];
   #stroke = new Map();
 
-  constructor(shape, runs) {
+  /** `work` is the server's: {label, painted, marks, restored}. */
+  constructor(shape, { label, painted, marks, restored }) {
     [this.columns, this.rows, this.slices] = this.shape = shape;
-    this.voxels = new Uint8Array(this.columns * this.rows * this.slices);
-    let at = 0;
-    for (const run of runs) {
-      if (run & 7) this.voxels.fill(run & 7, at, at + (run >>> 3));
-      at += run >>> 3;
-    }
+    this.voxels = unpacked(label, this.columns * this.rows * this.slices);
+    /** 1 where a person has painted or erased, whether or not that changed the voxel. */
+    this.painted = unpacked(painted, this.voxels.length);
+    this.facts = { marks, restored };
   }
 
   toRuns() {
     return runsOf(this.voxels);
   }
 
-  /** Take whatever differs from a draft as drawn by hand. */
-  beganAs(draft) {
-    for (let index = 0; index < this.voxels.length; index++) {
-      if (this.voxels[index] !== draft.voxels[index]) this.#inherited.push(index);
-    }
-  }
-
-  /** A mask of the voxels that a person painted or erased. */
-  drawn() {
-    const mask = new Uint8Array(this.voxels.length);
-    const byHand = this.#done.map(step => step.at.subarray(0, step.drawnCount));
-    for (const indices of [this.#inherited, ...byHand]) for (const index of indices) mask[index] = 1;
-    return mask;
+  toWork() {
+    return { label: toBase64(this.toRuns()), painted: toBase64(runsOf(this.painted)), ...this.facts };
   }
 
   /** The voxels as they were before some steps. */
@@ -85,17 +82,18 @@ export class Label {
   }
 
   /** Set a voxel, as part of the stroke that `commit` ends. */
-  set(index, value) {
-    if (this.voxels[index] === value) return;
-    if (!this.#stroke.has(index)) this.#stroke.set(index, this.voxels[index]);
-    this.voxels[index] = value;
+  set(index, value, painted = 1) {
+    if (this.voxels[index] === value && this.painted[index] === painted) return;
+    if (!this.#stroke.has(index)) this.#stroke.set(index, [this.voxels[index], this.painted[index]]);
+    [this.voxels[index], this.painted[index]] = [value, painted];
   }
 
   /** End the stroke, making it one undo step, a tool's if one is named. Returns whether it changed anything. */
-  commit(tool = null) {
+  commit(tool = null, facts = this.facts) {
     if (!this.#stroke.size) return false;
-    const [at, values] = [Uint32Array.from(this.#stroke.keys()), Uint8Array.from(this.#stroke.values())];
-    this.#done.push({ at, values, tool, drawnCount: tool ? 0 : at.length });
+    const [values, painted] = [0, 1].map(n => Uint8Array.from(this.#stroke.values(), before => before[n]));
+    this.#done.push({ at: Uint32Array.from(this.#stroke.keys()), values, painted, facts: this.facts, tool });
+    this.facts = facts;
     this.#stroke.clear();
     this.#undone = [];
     return true;
@@ -109,12 +107,14 @@ export class Label {
     const own = changes.filter(change => !taken.has(change >>> 3));
     step.at = Uint32Array.from([...step.at, ...own.map(change => change >>> 3)]);
     step.values = Uint8Array.from([...step.values, ...own.map(change => this.voxels[change >>> 3])]);
+    step.painted = Uint8Array.from([...step.painted, ...own.map(change => this.painted[change >>> 3])]);
     for (const change of own) this.voxels[change >>> 3] = change & 7;
   }
 
-  /** Take another label's voxels, as part of a stroke. */
-  assign(other) {
-    for (let index = 0; index < this.voxels.length; index++) this.set(index, other.voxels[index]);
+  /** Become another label, in one undo step. Returns whether that changed anything. */
+  assign(other, tool = null) {
+    for (let index = 0; index < this.voxels.length; index++) this.set(index, other.voxels[index], other.painted[index]);
+    return this.commit(tool, other.facts);
   }
 
   get canUndo() {
@@ -136,8 +136,13 @@ export class Label {
 
   #swap(from, to) {
     if (this.#stroke.size || !from.length) return null;
-    const { at, values } = from.at(-1);
-    at.forEach((index, n) => ([this.voxels[index], values[n]] = [values[n], this.voxels[index]]));
+    const step = from.at(-1);
+    const { at, values, painted } = step;
+    at.forEach((index, n) => {
+      [this.voxels[index], values[n]] = [values[n], this.voxels[index]];
+      [this.painted[index], painted[n]] = [painted[n], this.painted[index]];
+    });
+    [this.facts, step.facts] = [step.facts, this.facts];
     to.push(from.pop());
     return Math.floor(at[0] / (this.columns * this.rows));
   }

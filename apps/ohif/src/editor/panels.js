@@ -33,7 +33,7 @@ function toggle(text, key, pressedWhen) {
 
 function action(text, onclick, isEnabled, className = '') {
   const element = button(text, onclick, { className });
-  watch(['busy', 'label', 'viewing'], () => (element.disabled = !isEnabled()));
+  watch(['busy', 'label', 'viewing', 'scan'], () => (element.disabled = !isEnabled()));
   return element;
 }
 
@@ -58,13 +58,28 @@ function structures() {
   return element;
 }
 
+function unsubmitted(session, edits, newest) {
+  const since = edits.is_stale && ` Since then, ${newest.author} has submitted revision ${newest.number}. Look at both, and choose.`;
+  return h(
+    'div',
+    { className: 'bi-stack' },
+    h('p', { className: 'bi-note', role: 'alert' }, `You have unsubmitted edits of ${when(edits.saved)} (${edits.source}).`, since),
+    row(
+      button('View mine', () => session.viewWork('your earlier edits', edits.work, false)),
+      button('Go on with mine', () => session.goOnWith(edits)),
+      button('Drop mine', () => session.drop(edits))
+    )
+  );
+}
+
 function heading(session) {
   return live(['scan', 'status', 'notes'], { className: 'bi-stack' }, () => {
     const newest = state.scan?.revisions.at(-1);
     return [
-      state.scan && h('p', {}, h('span', { className: 'bi-title' }, state.scan.id), h('br'), h('span', { className: 'bi-muted' }, `${state.scan.site} · ${state.scan.source}`)),
+      state.scan && h('p', {}, h('span', { className: 'bi-title' }, state.scan.id), h('br'), h('span', { className: 'bi-muted' }, `${state.scan.site} · ${state.scan.source} · You are ${state.scan.user}`)),
+      state.scan?.others.map(edits => unsubmitted(session, edits, newest)),
       state.notes.map(note => h('p', { className: 'bi-note', role: 'alert' }, note)),
-      newest?.flag && !newest.confirmed && button('The label is right', () => session.confirm(newest)),
+      newest?.needs_confirmation && button('The label is right', () => session.confirm(newest)),
     ];
   });
 }
@@ -92,7 +107,7 @@ function finishing(session) {
 function revisions(session) {
   return live(['scan', 'viewing'], { className: 'bi-stack' }, () => {
     if (state.viewing) {
-      return [`Viewing ${state.viewing.title}`, row(button('Restore', session.restore), button('Back to editing', session.stopViewing))];
+      return [`Viewing ${state.viewing.title}`, row(state.viewing.canRestore && button('Restore', session.restore), button('Back to editing', session.stopViewing))];
     }
     const options = (state.scan?.revisions ?? []).toReversed().map(({ number, author, created }) =>
       h('option', { value: number }, `Revision ${number}, ${author}, ${when(created)}`)

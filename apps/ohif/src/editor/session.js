@@ -1,13 +1,13 @@
 // What a person does with a scan: open, edit, submit, skip, set aside, look back.
 
 import { call, editorUrl, nextScan } from '../common/api.js';
-import { fromBase64, Label } from './label.js';
+import { Label } from './label.js';
 import { attachOverlay } from './overlay.js';
 import { otherPlanes } from './planes.js';
 import { attachPointer } from './pointer.js';
 import { canEdit, state, update } from './state.js';
 import { changesBy, isCavity } from './tools.js';
-import { Autosave } from './autosave.js';
+import { Autosave, openScan } from './autosave.js';
 
 export class Session {
   #autosave = null;
@@ -43,8 +43,8 @@ export class Session {
 
   skip = () =>
     this.#act('Loading…', async () => {
-      const { id } = state.scan;
-      if (await this.#next()) await call('POST', '/api/release', { scan: id });
+      await call('POST', '/api/release', { scan: state.scan.id });
+      await this.#next();
     });
 
   setAside = reason =>
@@ -56,23 +56,36 @@ export class Session {
   confirm = revision =>
     this.#act('Confirming…', async () => {
       await call('POST', '/api/confirm', { scan: state.scan.id, revision: revision.number });
-      revision.confirmed = true;
+      revision.needs_confirmation = false;
       update({ scan: state.scan, notes: [], status: 'Confirmed. The model will learn from it.' });
     });
 
   /** Show a revision, or with no number the model's draft, without touching the edits. */
   view = (title, revision) =>
     this.#act('Loading…', async () => {
-      const { label } = await call('GET', '/api/label', { scan: state.scan.id, revision });
-      update({ viewing: { title, label: new Label(state.scan.shape, fromBase64(label)) }, status: `Viewing ${title}.` });
+      this.viewWork(title, await call('GET', '/api/label', { scan: state.scan.id, revision }));
+    });
+
+  viewWork = (title, work, canRestore = true) =>
+    update({ viewing: { title, canRestore, label: new Label(state.scan.shape, work) }, status: `Viewing ${title}.` });
+
+  /** Take up edits from another checkout, in the knowledge of the newest revision. */
+  goOnWith = ({ checkout }) =>
+    this.#act('Loading…', async () => this.#show(await openScan(state.scan.id, checkout, state.scan.revisions.at(-1)?.number)));
+
+  drop = edits =>
+    this.#act('Loading…', async () => {
+      await call('DELETE', '/api/autosave', { checkout: edits.checkout });
+      state.scan.others = state.scan.others.filter(other => other !== edits);
+      update({ scan: state.scan, viewing: null, status: 'Those edits are dropped. Ready.' });
     });
 
   stopViewing = () => state.viewing && update({ viewing: null, status: 'Ready.' });
 
   restore = () => {
-    state.label.assign(state.viewing.label);
+    const isChanged = state.label.assign(state.viewing.label, 'restore');
     this.stopViewing();
-    if (state.label.commit()) this.#edited();
+    if (isChanged) this.#edited();
   };
 
   /** A stroke has ended. If it moved a cavity's edge, the wall is sent for while the person draws on. */
@@ -92,7 +105,7 @@ export class Session {
     canEdit() &&
     this.#act('Working…', async () => {
       const { label } = state;
-      for (const change of await changesBy(tool, label.strokesSince(tool), options)) label.set(change >>> 3, change & 7);
+      for (const change of await changesBy(tool, label.strokesSince(tool), options)) label.set(change >>> 3, change & 7, 0);
       update({ notes: [], status: 'That changed nothing. What a person drew stays as it is.' });
       if (label.commit(tool)) this.#edited();
     });
@@ -109,28 +122,25 @@ export class Session {
 
   #edited() {
     update({ label: state.label, status: 'Keeping your edits…' });
-    this.#autosave.keep(state.label.toRuns());
+    this.#autosave.keep(state.label.toWork());
   }
 
   async #submit() {
     const { scan, label } = state;
-    const runs = label.toRuns();
-    await this.#autosave.pause();
-    const query = { scan: scan.id, minutes: this.#autosave.minutes, seen: scan.revisions.length };
-    const reply = await call('PUT', '/api/label', query, runs).catch(error => {
-      this.#autosave.keep(runs);
+    const reply = await this.#autosave.submit(label.toWork()).catch(async error => {
+      const again = error.status === 409 && (await openScan(scan.id, scan.checkout).catch(() => null));
+      if (again?.user === scan.user && again.others.some(other => other.is_stale)) await this.#show(again);
       throw new Error(`Not submitted. ${error.message} Your edits are still here.`);
     });
-    this.#autosave.clear();
-    scan.revisions = reply.revisions;
+    label.facts = { ...label.facts, restored: null };
+    Object.assign(scan, { revisions: reply.revisions, source: reply.source });
     update({ scan, notes: reply.notes, status: `Saved as revision ${reply.revision}.` });
   }
 
   async #next(notes = [], before = '') {
-    const { id, reason } = await nextScan();
-    if (id) await this.#show(await call('POST', '/api/open', { scan: id }), notes, `${before}Why this scan: ${reason}. `);
+    const { id, reason } = await nextScan(state.scan.id);
+    if (id) await this.#show(await openScan(id), notes, `${before}Why this scan: ${reason}. `);
     else update({ status: `${before}No other scan is waiting.` });
-    return Boolean(id);
   }
 
   async #show(scan, notes = [], before = '') {
@@ -139,16 +149,11 @@ export class Session {
     history.replaceState(history.state, '', editorUrl(scan.id));
     document.title = `${scan.id} - biatrial`;
     this.#autosave = new Autosave(scan, status => state.scan === scan && !state.busy && update({ status }));
-    const label = new Label(scan.shape, fromBase64(scan.label));
-    if (scan.began_as) label.beganAs(new Label(scan.shape, fromBase64(scan.began_as)));
-    const { found } = this.#autosave;
-    if (found) {
-      label.assign(new Label(scan.shape, fromBase64(found.label)));
-      label.commit();
-    }
-    const resumed = found ? ['Your unsubmitted edits are back. Undo drops them.'] : [];
+    const label = new Label(scan.shape, scan.given);
+    if (scan.resumed) label.assign(new Label(scan.shape, scan.resumed.work));
+    const resumed = scan.resumed ? ['Your unsubmitted edits are back. Undo drops them.'] : [];
     update({ scan, label, notes: [...notes, ...scan.notes, ...resumed], status: `${before}Ready.` });
-    if (found) this.#edited();
+    if (scan.resumed) this.#edited();
   }
 
   async #act(status, action) {

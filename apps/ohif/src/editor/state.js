@@ -36,4 +36,6 @@ export function update(change) {
 }
 
 export const shownLabel = () => state.viewing?.label ?? state.label;
-export const canEdit = () => state.label !== null && !state.busy && !state.viewing;
+export const canEdit = () => state.label !== null && !state.busy && !state.viewing && !mustChoose();
+/** The person has edits that began before the newest revision, and has yet to say which stands. */
+const mustChoose = () => state.scan.others.some(other => other.is_stale);

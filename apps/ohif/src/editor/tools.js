@@ -21,7 +21,7 @@ export function changesBy(tool, steps = [], options = {}) {
   const packed = voxels => toBase64(runsOf(voxels));
   return call('PUT', `/api/tools/${tool}`, { scan: scan.id }, {
     label: packed(label.voxels),
-    drawn: packed(label.drawn()),
+    drawn: packed(label.painted),
     before: packed(label.without(steps)),
     structure,
     walls_follow: wallsFollow,

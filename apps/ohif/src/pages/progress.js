@@ -42,7 +42,7 @@ function chart(rows, { title, of, top = Math.ceil(Math.max(1, ...rows.map(of))) 
 }
 
 export async function progressPage() {
-  const rows = (await call('GET', '/api/progress')).filter(row => row.revision === 1);
+  const rows = await call('GET', '/api/progress');
   if (!rows.length) return h('p', {}, 'Once scans are corrected, this page shows how much work each took.');
   const sites = [...new Set(rows.map(row => row.site))].sort().map(site => {
     const own = rows.filter(row => row.site === site);

@@ -4,7 +4,7 @@ import { call, editorUrl, nextScan, url } from '../common/api.js';
 import { button, fill, h } from '../common/dom.js';
 
 const ROWS_AT_A_TIME = 50;
-const COLUMNS = { Scan: 'id', Site: 'site', State: 'status' };
+const COLUMNS = { Scan: 'id', Patient: 'patient', Site: 'site', Split: 'split', State: 'status' };
 const collator = new Intl.Collator(undefined, { numeric: true });
 
 function statusOf({ state, by, reason }) {
@@ -12,19 +12,23 @@ function statusOf({ state, by, reason }) {
   return by && ['taken', 'corrected'].includes(state) ? `${state} by ${by}` : state;
 }
 
-function row(scan, reload) {
+function row(scan, { reload, isAdmin }) {
   const href = editorUrl(scan.id);
   const picture = h('img', { loading: 'lazy', alt: '' });
-  if (!scan.withdrawn) picture.src = url('/api/thumbnail', { scan: scan.id });
-  const bringBack = () => call('POST', '/api/set-aside', { scan: scan.id }).then(reload);
+  if (scan.state !== 'unreadable') picture.src = url('/api/thumbnail', { scan: scan.id });
+  const action = (text, path, query) => button(text, () => call('POST', path, { scan: scan.id, ...query }).then(reload));
   const cells = [
     picture,
     h('a', { href }, scan.id),
+    scan.patient,
     scan.site,
+    scan.split,
     scan.status,
     [
       scan.notes.map(note => h('p', { className: 'bi-note' }, note)),
-      scan.state === 'set aside' && !scan.withdrawn && button('Bring back', bringBack),
+      scan.state === 'set aside' && action('Bring back', '/api/set-aside'),
+      scan.state === 'unreadable' && action('Set aside', '/api/set-aside', { reason: 'it cannot be read' }),
+      scan.state === 'taken' && isAdmin && action('Release', '/api/release', { anyones: true }),
     ],
   ];
   return h('tr', {}, cells.map(cell => h('td', {}, cell)));
@@ -51,6 +55,7 @@ function picker(text, properties, onFiles) {
 
 export async function worklistPage(page) {
   const scans = (await call('GET', '/api/worklist')).map(scan => ({ ...scan, status: statusOf(scan) }));
+  const { fault, strays } = await call('GET', '/api/table');
   const view = { key: 'id', direction: 1, limit: ROWS_AT_A_TIME };
   const search = h('input', { type: 'search', placeholder: 'Search', label: 'Search', className: 'bi-grow' });
   const [head, body, count] = [h('tr'), h('tbody'), h('p', { className: 'bi-muted' })];
@@ -66,10 +71,10 @@ export async function worklistPage(page) {
     const { key, direction, limit } = Object.assign(view, change);
     const words = search.value.toLowerCase().split(/\s+/);
     const found = scans
-      .filter(scan => words.every(word => `${scan.id} ${scan.site} ${scan.status}`.toLowerCase().includes(word)))
+      .filter(scan => words.every(word => `${scan.id} ${scan.patient} ${Object.values(scan.details)} ${scan.site} ${scan.status}`.toLowerCase().includes(word)))
       .sort((a, b) => direction * collator.compare(a[key], b[key]));
     fill(head, h('th'), Object.entries(COLUMNS).map(heading), h('th'));
-    fill(body, found.slice(0, limit).map(scan => row(scan, page.reload)));
+    fill(body, found.slice(0, limit).map(scan => row(scan, page)));
     const corrected = found.filter(scan => scan.state === 'corrected').length;
     fill(count, `${found.length} of ${scans.length} scans shown, ${corrected} corrected`);
     more.hidden = found.length <= limit;
@@ -94,6 +99,8 @@ export async function worklistPage(page) {
       picker('Add a DICOM folder', { webkitdirectory: true }, addFolder),
       search
     ),
+    fault && h('p', { className: 'bi-note' }, `${fault} Until then, Train is refused.`),
+    strays.length > 0 && h('p', { className: 'bi-muted' }, `No scan is called ${strays.slice(0, 5).join(', ')}, as in scans.csv.`),
     count,
     h('table', {}, h('thead', {}, head), body),
     more,

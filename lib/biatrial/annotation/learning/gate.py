@@ -18,7 +18,7 @@ from biatrial.volumes.files import read_scan
 from biatrial.volumes.labels import read_own_label
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import Scan
-from biatrial.workspace.versions import Evidence, SiteResult, Verdict
+from biatrial.workspace.verdicts import Evidence, SiteResult, Verdict
 
 _LARGEST_CLASS_LOSS = 0.02
 _VALIDATING_PATIENTS = 3

@@ -1,22 +1,27 @@
-"""Running one training job at a time, in a child process, and serving what passes the gate."""
+"""Running one training job at a time, in a child process, and keeping its outcome."""
 
 import logging
-import shutil
 import subprocess
-import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
-from biatrial.annotation.learning.plan import Plan
-from biatrial.annotation.learning.process import Message
+from pydantic import TypeAdapter
+
 from biatrial.errors import BiatrialError, BusyError
 from biatrial.training.progress import Progress
-from biatrial.workspace.versions import Verdict
-from biatrial.workspace.workspace import Workspace
+from biatrial.workspace.database import Database
+from biatrial.workspace.verdicts import Verdict
+
+#: Does a job's work, and returns its last step, which Stop cannot come into and gives the outcome.
+type Work = Callable[[Job], Callable[[], list[str]]]
+
+_UNCHANGED = "The served model is unchanged."
+_GO_ON = "Train again with the same labels and minutes to go on from here."
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +39,8 @@ class JobStatus(StrEnum):
 class Job:
     """One press of Train."""
 
-    minutes: float
+    trainer: str
+    options: dict[str, Any]
     device: str
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     started: float = field(default_factory=time.time)
@@ -47,101 +53,101 @@ class Job:
     outcome: list[str] = field(default_factory=list)
 
 
-class Jobs:
-    """Starts, watches and stops training."""
+_STORED = TypeAdapter(Job)
 
-    def __init__(self, workspace: Workspace, on_end: Callable[[], None]) -> None:
-        self.latest: Job | None = None
-        self._workspace = workspace
+
+class Jobs:
+    """Starts, watches and stops them."""
+
+    def __init__(self, database: Database, on_end: Callable[[], None]) -> None:
+        self._database = database
         self._on_end = on_end
-        self._lock = threading.Lock()
-        self._process: subprocess.Popen[str] | None = None
+        self._changed = threading.Condition()
+        self._current: Job | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def latest(self) -> Job | None:
+        """The one under way, or else the last, even from before a restart."""
+        if job := self._current:
+            return job
+        stored = self._database.value("SELECT record FROM jobs ORDER BY started DESC LIMIT 1")
+        return _STORED.validate_json(stored) if stored else None
 
     @property
     def running(self) -> bool:
-        """Whether a job is under way."""
-        return self.latest is not None and self.latest.status is JobStatus.RUNNING
+        """Whether this process has a job under way."""
+        return self._current is not None
 
-    def start(self, job: Job, make_plan: Callable[[], Plan]) -> Job:
+    def start(self, job: Job, work: Work) -> Job:
         """Begin a job and return at once.
 
         Raises:
             BusyError: if one is running.
         """
-        with self._lock:
+        with self._changed:
             if self.running:
                 raise BusyError("Training is already running. Wait for it, or stop it.")
-            self.latest = job
-        threading.Thread(target=self._supervise, args=(job, make_plan), daemon=True).start()
+            self._store(job)
+            self._current, self._process = job, None
+        threading.Thread(target=self._supervise, args=(job, work), daemon=True).start()
+        return job
+
+    def spawn(self, job: Job, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+        """Start a job's process, which Stop will end."""
+        with self._changed:
+            if job is not self._current:
+                raise BiatrialError("It was stopped.")
+            self._process = subprocess.Popen(command, **options)
+            return self._process
+
+    def wait(self, job: Job) -> Job:
+        """Return once a job has ended."""
+        with self._changed:
+            self._changed.wait_for(lambda: job is not self._current)
         return job
 
     def stop(self) -> Job | None:
         """End the running job, if there is one, and return it."""
-        with self._lock:
-            if self.latest is None or not self.running:
-                return None
-            if self._process is not None:
-                self._process.kill()
-                self._process.wait()
-            self._end(
-                self.latest,
-                JobStatus.STOPPED,
-                "Training was stopped. The served model is unchanged.",
-                "Train again with the same labels and minutes to go on from here.",
-            )
-            return self.latest
+        with self._changed:
+            if job := self._current:
+                if self._process is not None:
+                    self._process.kill()
+                    self._process.wait()
+                self._end(job, JobStatus.STOPPED, "Training was stopped. " + _UNCHANGED, _GO_ON)
+            return job
 
-    def _supervise(self, job: Job, make_plan: Callable[[], Plan]) -> None:
+    def recover(self) -> None:
+        """Say of a job that the last server left running that it was cut off."""
+        with self._changed:
+            if not self.running and (job := self.latest) and job.status is JobStatus.RUNNING:
+                cause = "Training was cut off when the server stopped. "
+                self._end(job, JobStatus.ERROR, cause + _UNCHANGED, _GO_ON)
+
+    def _supervise(self, job: Job, work: Work) -> None:
         try:
-            plan = make_plan()
-            last = self._run(job, plan)
-            with self._lock:
-                if job.status is JobStatus.RUNNING:
-                    self._conclude(job, plan, last)
+            conclude = work(job)
+            with self._changed:
+                if job is self._current:
+                    self._end(job, JobStatus.DONE, *conclude())
         except Exception as error:
-            if not isinstance(error, BiatrialError):
-                logger.exception("Training failed")
-            cause = error if isinstance(error, BiatrialError) else "See the server's log."
-            with self._lock:
-                if job.status is JobStatus.RUNNING:
-                    self._end(
-                        job,
-                        JobStatus.ERROR,
-                        f"Training failed, and the served model is unchanged. {cause}",
-                    )
-
-    def _run(self, job: Job, plan: Plan) -> Message:
-        command = [sys.executable, "-P", "-m", "biatrial.annotation.learning.process"]
-        last = Message()
-        with self._lock:
-            if job.status is not JobStatus.RUNNING:
-                return last
-            process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
-            )
-            self._process = process
-        with process:
-            print(plan.model_dump_json(), file=process.stdin, flush=True)
-            for line in process.stdout or ():
-                last = Message.model_validate_json(line)
-                job.progress = last.progress or job.progress
-        return last
-
-    def _conclude(self, job: Job, plan: Plan, last: Message) -> None:
-        if last.verdict is None:
-            raise BiatrialError(last.error or "Its process ended early; see the server's log.")
-        job.verdict = last.verdict
-        job.version = self._workspace.versions.add(plan.out, int(plan.parent.name), last.verdict)
-        shutil.rmtree(plan.out)
-        learned = len(plan.training)
-        self._end(
-            job,
-            JobStatus.DONE,
-            f"Model {job.version} learned from {learned} corrected scan{'s' * (learned != 1)}.",
-            *last.verdict.summary(),
-        )
+            with self._changed:
+                if job is self._current:
+                    if not isinstance(error, BiatrialError):
+                        logger.exception("Training failed")
+                    cause = error if isinstance(error, BiatrialError) else "See the server's log."
+                    self._end(job, JobStatus.ERROR, f"Training failed. {_UNCHANGED} {cause}")
 
     def _end(self, job: Job, status: JobStatus, *outcome: str) -> None:
         job.outcome, job.ended, job.status = list(outcome), time.time(), status
         logger.info(" ".join(outcome))
-        self._on_end()
+        try:
+            self._store(job)
+        finally:
+            self._current = None
+            self._changed.notify_all()
+            self._on_end()
+
+    def _store(self, job: Job) -> None:
+        record = _STORED.dump_json(job).decode()
+        self._database.put("jobs", id=job.id, started=job.started, record=record)

@@ -1,20 +1,23 @@
 """What a training job works from: a fixed list of files, drawn up before it starts."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from biatrial.annotation.worklist import ScanStatus
+from biatrial.annotation.splits import held_out_patients
+from biatrial.annotation.worklist import ScanStatus, State
 from biatrial.datasets.folder import Example
-from biatrial.datasets.manifest import Split
+from biatrial.datasets.manifest import patient_key
 from biatrial.errors import ConflictError
 from biatrial.volumes.schemes import Scheme
+from biatrial.workspace.records import ScanRecord
+from biatrial.workspace.revisions import Revision
 from biatrial.workspace.workspace import Workspace
 
 _UNLABELLED_PER_SITE = 3
 
 
-class Correction(BaseModel):
+@dataclass(frozen=True)
+class Correction:
     """A person's label, with its scan and the draft that it started from."""
 
     scan: Path
@@ -28,16 +31,18 @@ class Correction(BaseModel):
         return Example(self.scan, self.label, Scheme.FOUR_CLASS, self.patient)
 
 
-class SitePlan(BaseModel):
+@dataclass(frozen=True)
+class SitePlan:
     """One site's part."""
 
     served: Path
-    training: list[Correction] = []
-    held_out: list[Correction] = []
-    unlabelled: list[Path] = []
+    training: list[Correction] = field(default_factory=list)
+    held_out: list[Correction] = field(default_factory=list)
+    unlabelled: list[Path] = field(default_factory=list)
 
 
-class Plan(BaseModel):
+@dataclass(frozen=True)
+class Plan:
     """A whole job."""
 
     parent: Path
@@ -54,75 +59,58 @@ class Plan(BaseModel):
 
 def usable(statuses: list[ScanStatus]) -> list[ScanStatus]:
     """The scans whose labels may train or judge a model."""
-    locked = [status.scan for status in statuses if status.scan.split == Split.TEST]
-    patients, digests = {scan.patient for scan in locked}, {scan.digest for scan in locked}
     return [
         status
         for status in statuses
-        if status.revision
-        and not (
-            status.revision.accepted
-            or status.revision.needs_confirmation
-            or status.changed_under_label
-        )
-        and status.scan.set_aside is None
-        and status.scan.patient not in patients
-        and status.revision.scan_digest not in digests
+        if status.state is State.CORRECTED
+        and not status.scan.locked
+        and (revision := status.revision)
+        and not (revision.accepted or revision.needs_confirmation)
     ]
 
 
-def require_corrections(statuses: list[ScanStatus]) -> None:
-    """Refuse to train on nothing."""
-    if not usable(statuses) and not any(status.outside_label for status in statuses):
-        raise ConflictError(
-            "There is nothing to learn from yet. Correct a draft and submit it first. Drafts that "
-            "were accepted unchanged, flagged labels and test patients do not count."
-        )
-
-
-def draw_up(workspace: Workspace, statuses: list[ScanStatus], minutes: float, device: str) -> Plan:
-    """Sort the usable corrections into those to learn from and those to judge by."""
-    versions, revisions = workspace.versions, workspace.revisions
+def draw_up(
+    workspace: Workspace,
+    statuses: list[ScanStatus],
+    minutes: float,
+    device: str,
+) -> Plan:
+    """Sort the corrections into those to learn from and those to judge by."""
+    versions, everybody = workspace.versions, [*(s.scan for s in statuses), *workspace.scans.gone()]
     current, held = versions.serving()
     learned = set().union(*map(versions.learned_from, {current, *held.values()}))
-    seen = {status.scan.patient for status in statuses if status.scan.digest in learned}
+    seen = {patient_key(scan.patient) for scan in everybody if scan.digest in learned}
+    held_out = held_out_patients(everybody)
 
     sites: dict[str, SitePlan] = {}
-    for status in usable(statuses):
-        scan, revision = status.scan, revisions.get(status.scan.id)
-        site = sites.setdefault(
-            scan.site, SitePlan(served=versions.folder(versions.served_at(scan.site)))
-        )
-        correction = Correction(
-            scan=workspace.scans.file(scan),
-            label=revisions.file(revision),
-            draft=revisions.draft_file(revision),
-            patient=scan.patient,
-        )
-        if not revisions.settle_side(scan):
-            site.training.append(correction)
-        elif scan.patient not in seen:
-            site.held_out.append(correction)
+    for scan, revision in ((s.scan, s.revision) for s in usable(statuses) if s.revision):
+        if scan.site not in sites:
+            sites[scan.site] = SitePlan(versions.folder(held.get(scan.site, current)))
+        correction = _correction(workspace, scan, revision)
+        if not held_out.get(correction.patient):
+            sites[scan.site].training.append(correction)
+        elif correction.patient not in seen:
+            sites[scan.site].held_out.append(correction)
     for status in statuses:
-        plain = (
-            status.draft
-            and not status.labelled
-            and status.scan.split != Split.TEST
-            and status.scan.set_aside is None
-        )
-        if (
-            plain
-            and (known := sites.get(status.scan.site))
-            and len(known.unlabelled) < _UNLABELLED_PER_SITE
-        ):
-            known.unlabelled.append(workspace.scans.file(status.scan))
+        is_plain = status.state in (State.DRAFTED, State.TAKEN) and not status.scan.locked
+        site = sites.get(status.scan.site)
+        if is_plain and status.draft and site and len(site.unlabelled) < _UNLABELLED_PER_SITE:
+            site.unlabelled.append(workspace.scans.file(status.scan))
 
-    plan = Plan(
-        parent=versions.folder(current), out=workspace.training / "candidate",
-        minutes=minutes, device=device, sites=sites,
-    )  # fmt: skip
+    plan = Plan(versions.folder(current), workspace.training / "candidate", minutes, device, sites)
     if not plan.training:
         raise ConflictError(
-            "Every usable label is held out for validation. Correct another patient's scan."
+            "No label is left to learn from: each is held out for validation, locked or "
+            "unreadable. Correct another patient's scan."
         )
     return plan
+
+
+def _correction(workspace: Workspace, scan: ScanRecord, revision: Revision) -> Correction:
+    drafts = workspace.drafts
+    return Correction(
+        workspace.scans.file(scan),
+        workspace.revisions.file(scan, revision),
+        drafts.file(scan, drafts.get(scan, revision.draft)) if revision.draft else None,
+        patient_key(scan.patient),
+    )

@@ -1,77 +1,64 @@
-"""The training process that a server starts: `python -m biatrial.annotation.learning.process`.
+"""The training process that a server starts.
 
-It reads a `Plan` from one line of standard input, writes a `Message` to each line of standard
-output, and ends as soon as its input is closed, so it never outlives the server. It does not touch
-the database.
+Its one argument is the descriptor of a connection. It receives a `Plan`, and sends `Progress` and
+at last a `Verdict`, or the cause of its failure. It ends as soon as the connection is closed, so it
+never outlives the server, and it does not touch the database.
 """
 
+import logging
 import os
 import shutil
 import sys
 import threading
 import time
+from multiprocessing.connection import Connection
 
 import torch
-from pydantic import BaseModel
 
 from biatrial.annotation.learning.gate import judge
 from biatrial.annotation.learning.plan import Plan
 from biatrial.errors import BiatrialError
-from biatrial.training.progress import Budget, Progress
+from biatrial.training.progress import Budget, Progress, Reporter
 from biatrial.training.recipe import load_recipe
 from biatrial.training.run import Run
-from biatrial.workspace.versions import Verdict
+from biatrial.workspace.verdicts import Verdict
 
 _REPORT_SECONDS = 0.5
 _NICENESS = 10  # a person's request goes first
 
 
-class Message(BaseModel):
-    """One line of output. The last has a verdict or an error."""
-
-    progress: Progress | None = None
-    verdict: Verdict | None = None
-    error: str | None = None
+def fine_tune(plan: Plan, report: Reporter) -> Verdict:
+    """Make a plan's candidate, and judge it."""
+    shutil.rmtree(plan.out, ignore_errors=True)
+    budget, device = Budget(seconds=plan.minutes * 60), torch.device(plan.device)
+    run = Run(load_recipe("finetune"), budget, plan.out, device, plan.parent, report=report)
+    run.learn([correction.example for correction in plan.training])
+    report(Progress("comparing it with the served model", done=1))
+    return judge(plan)
 
 
 def main() -> None:
-    """Fine-tune a candidate and judge it."""
-    plan = Plan.model_validate_json(sys.stdin.readline())
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    """Serve one plan."""
+    server = Connection(int(sys.argv[1]))
+    plan, last = server.recv(), (0.0, "")
+    threading.Thread(target=_exit_with, args=(server,), daemon=True).start()
+    logging.getLogger("biatrial.choices").disabled = True  # it quotes a series' description
     os.nice(_NICENESS)
-    reported = 0.0
 
     def report(progress: Progress) -> None:
-        nonlocal reported
-        if time.monotonic() - reported > _REPORT_SECONDS:
-            reported = time.monotonic()
-            _send(Message(progress=progress))
+        nonlocal last
+        if time.monotonic() - last[0] > _REPORT_SECONDS or progress.activity != last[1]:
+            last = time.monotonic(), progress.activity
+            server.send(progress)
 
     try:
-        shutil.rmtree(plan.out, ignore_errors=True)
-        budget = Budget(seconds=plan.minutes * 60)
-        run = Run(
-            load_recipe("finetune"),
-            budget,
-            plan.out,
-            torch.device(plan.device),
-            plan.parent,
-            report=report,
-        )
-        run.learn([correction.example for correction in plan.training])
-        _send(Message(progress=Progress("comparing it with the served model", done=1)))
-        _send(Message(verdict=judge(plan)))
+        server.send(fine_tune(plan, report))
     except (BiatrialError, torch.OutOfMemoryError) as error:
-        _send(Message(error=str(error)))
+        server.send(str(error))
 
 
-def _send(message: Message) -> None:
-    sys.stdout.write(message.model_dump_json() + "\n")
-    sys.stdout.flush()
-
-
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _exit_with(server: Connection) -> None:
+    server.poll(None)
     os._exit(1)
 
 

@@ -1,34 +1,35 @@
 """`/info/`, the next sample, and the log."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, Query, Request
 from fastapi.responses import PlainTextResponse
 
-from biatrial.annotation.strategies import Strategy
-from biatrial.server.context import Caller, Params, TheLoop, name_of, require_admin
+from biatrial.server.context import Caller, Options, TheLoop, parse_params, require_admin
 from biatrial.server.logins import TheLogins
-from biatrial.server.protocol import datastore, inference, training
+from biatrial.server.tasks import datastore
+from biatrial.server.tasks.infers import LABEL_NAMES
+from biatrial.server.tasks.registry import TheTasks, declared_options, named
 from biatrial.version import VERSION
-from biatrial.volumes.structures import Structure
 
 router = APIRouter()
 
 
 @router.get("/info/")
-def info(loop: TheLoop) -> dict[str, Any]:
+def info(loop: TheLoop, tasks: TheTasks) -> dict[str, Any]:
     """What the server offers."""
-    current, held = loop.workspace.versions.serving()
+    current, held = loop.models.serving()
     return {
-        "name": "biatrial",
-        "description": "Walls and cavities of both atria in LGE-MRI",
+        "name": datastore.NAME,
+        "description": datastore.DESCRIPTION,
         "version": VERSION,
-        "labels": [structure.title for structure in Structure],
-        "models": inference.MODELS,
-        "strategies": {s.value: {"description": s.description, "config": {}} for s in Strategy},
-        "trainers": training.trainers(loop),
+        "labels": list(LABEL_NAMES),
+        "models": {name: task.info() for name, task in tasks.infers.items() if task.is_valid()},
+        "strategies": {name: task.info() for name, task in tasks.strategies.items()},
+        "trainers": {name: task.info() for name, task in tasks.trainers.items()},
         "scoring": {},
-        "train_stats": training.stats(loop),
+        "train_stats": {n: stats for n, task in tasks.trainers.items() if (stats := task.stats())},
         "datastore": datastore.counts(loop),
         "serving": {"version": current, "sites_on_other_versions": held},
     }
@@ -36,24 +37,26 @@ def info(loop: TheLoop) -> dict[str, Any]:
 
 @router.post("/activelearning/{strategy}")
 def next_sample(
-    strategy: Strategy,
+    strategy: str,
     request: Request,
     loop: TheLoop,
+    tasks: TheTasks,
     caller: Caller,
     logins: TheLogins,
-    params: Annotated[Params | None, Body()] = None,
+    params: Annotated[dict[str, Any] | None, Body()] = None,
 ) -> dict[str, Any]:
     """Lease the next scan. `{}` means that none is left."""
-    chosen = loop.next_scan(strategy, name_of(caller, params.client_id if params else None))
-    if chosen is None:
-        return {}
-    status, reason = chosen
-    logins.allow_download(request, status.scan.id)
-    return {"id": status.scan.id, "reason": reason} | datastore.image_info(status)
+    task, user = (
+        named(tasks.strategies, strategy, "strategy"),
+        parse_params(Options, params, caller).user,
+    )
+    options = declared_options(task, params or {}) | {"strategy": strategy, "client_id": user}
+    if sample := datastore.next_sample(loop, partial(task, options), user):
+        logins.allow_download(request, sample["id"])
+    return sample
 
 
 @router.get("/logs/", dependencies=[Depends(require_admin)], response_class=PlainTextResponse)
 def logs(loop: TheLoop, lines: Annotated[int, Query(ge=1, le=10_000)] = 300) -> str:
     """The end of the workspace's log."""
-    log = loop.workspace.log
-    return "\n".join(log.read_text(errors="replace").splitlines()[-lines:]) if log.exists() else ""
+    return loop.overview.log(lines)

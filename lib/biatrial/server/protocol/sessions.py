@@ -24,7 +24,7 @@ def session_scan(loop: Loop, session_id: str) -> Received:
     """A live session's scan. Using a session renews it."""
     _drop_expired(loop)
     if re.fullmatch("[0-9a-f]{32}", session_id):
-        for path in loop.workspace.scratch.glob(f"session-{session_id}/*"):
+        for path in loop.studies.scratch.glob(f"session-{session_id}/*"):
             path.parent.touch()
             return Received(path, "The session's scan")
     raise NotFoundError("There is no such session, or it has expired. Send the scan again.")
@@ -35,7 +35,7 @@ def create(loop: TheLoop, files: list[UploadFile]) -> dict[str, Any]:
     """Hold one scan."""
     _drop_expired(loop)
     session_id = uuid.uuid4().hex
-    with atomic(loop.workspace.scratch / f"session-{session_id}") as folder:
+    with atomic(loop.studies.scratch / f"session-{session_id}") as folder:
         folder.mkdir()
         scan = receive_scan(files, folder)
         read_scan(scan.path, scan.name)
@@ -58,6 +58,6 @@ def remove(loop: TheLoop, session_id: str) -> dict[str, Any]:
 
 
 def _drop_expired(loop: Loop) -> None:
-    for folder in loop.workspace.scratch.glob("session-*"):
+    for folder in loop.studies.scratch.glob("session-*"):
         if folder.stat().st_mtime < time.time() - _EXPIRY_SECONDS:
             shutil.rmtree(folder, ignore_errors=True)

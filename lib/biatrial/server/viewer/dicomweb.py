@@ -1,9 +1,10 @@
 """Scans as the four DICOMweb routes that OHIF reads. Each is one study of axial LPS slices.
 
-A study's UID is made from the scan's ID and voxels, and carries neither.
+A study's UID is made from the scan's key and geometry, so it carries no name.
 """
 
 import hashlib
+import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Annotated, Any
@@ -13,15 +14,17 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from isal import igzip
 from numpy.typing import NDArray
 
+from biatrial.annotation.studies import Studies
 from biatrial.errors import NotFoundError
-from biatrial.volumes.grid import FLIP_RAS_LPS, Grid
-from biatrial.volumes.volume import Volume
-from biatrial.workspace.scans import ScanRecord, Scans
+from biatrial.volumes.grid import FLIP_RAS_LPS, Box, Grid
+from biatrial.volumes.volume import LabelMap, Volume
+from biatrial.workspace.records import ScanRecord
 
 _MR_IMAGE_STORAGE = "1.2.840.10008.5.1.4.1.1.4"
 _FRAME_TYPE = "application/octet-stream; transfer-syntax=1.2.840.10008.1.2.1"
 _GREYS = 4095
 _OPEN_SCANS = 12
+_GEOMETRY_BITS = 40
 
 router = APIRouter(prefix="/dicomweb/studies")
 
@@ -43,30 +46,39 @@ class Stack:
         """In DICOM's world, which is LPS."""
         return Grid(self.volume.grid.shape, FLIP_RAS_LPS @ self.volume.affine)
 
+    def box_of(self, label: LabelMap) -> Box:
+        """The indices around a label; all of them if it is empty."""
+        if label.is_empty:
+            return tuple(slice(0, size) for size in self.grid.shape)
+        return label.reoriented("LPS").box
+
+    def window_in(self, box: Box) -> tuple[float, float]:
+        """The greys to show as black and as white, for a good view of a part."""
+        black, white = np.percentile(self.frames[box[::-1]][:, ::2, ::2], (0.5, 99.8))
+        return black, white * 1.15
+
 
 class Stacks:
     """The scans that are open in viewers."""
 
-    def __init__(self, scans: Scans) -> None:
-        self._scans = scans
-        self._ids: dict[str, str] = {}
+    def __init__(self, studies: Studies) -> None:
+        self._studies = studies
         self._made = lru_cache(_OPEN_SCANS)(self._make)
 
     def of(self, record: ScanRecord) -> Stack:
-        """A hashed scan's stack."""
-        self._ids[_uid(record)] = record.id
-        return self._made(_uid(record), record.id)
+        """A verified scan's stack."""
+        return self._made(_uid(record), record.key)
 
     def by_uid(self, uid: str) -> Stack:
         """The stack of a study, even if it was opened before the server last started."""
-        if uid not in self._ids:
-            self._ids |= {_uid(record): record.id for record in self._scans.all() if record.digest}
-        if uid not in self._ids:
-            raise NotFoundError("There is no such study. Open the scan from the worklist.")
-        return self._made(uid, self._ids[uid])
+        number = uid.removeprefix("2.25.")
+        key = f"{int(number) >> _GEOMETRY_BITS:020x}" if re.fullmatch("[0-9]{1,39}", number) else ""
+        if _uid(self._studies.stored(key)) != uid:
+            raise NotFoundError("The scan's header has changed. Open it again from the worklist.")
+        return self._made(uid, key)
 
-    def _make(self, uid: str, scan_id: str) -> Stack:
-        scan = self._scans.read(self._scans.get(scan_id)).reoriented("LPS")
+    def _make(self, uid: str, key: str) -> Stack:
+        scan = self._studies.read(self._studies.by_key(key)).reoriented("LPS")
         low, high = np.quantile(scan.voxels[::5, ::5].T, (0, 0.9999)).tolist()
         frames = np.empty(scan.voxels.shape[::-1], "<u2")
         for k, plane in enumerate(scan.voxels.T):
@@ -119,8 +131,8 @@ def frame(stacks: TheStacks, uid: str, series: str, instance: str) -> Response:
 
 
 def _uid(record: ScanRecord) -> str:
-    digest = hashlib.sha256(f"{record.id} {record.digest} {record.stamp}".encode()).digest()
-    return f"2.25.{int.from_bytes(digest[:15])}"
+    geometry = int.from_bytes(hashlib.sha256(str(record.geometry).encode()).digest())
+    return f"2.25.{int(record.key, 16) << _GEOMETRY_BITS | geometry % 2**_GEOMETRY_BITS}"
 
 
 def _header(stack: Stack) -> dict[str, Any]:

@@ -1,108 +1,151 @@
 """The routes behind the worklist, progress and models pages."""
 
-from dataclasses import asdict
-from datetime import UTC, datetime
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Response
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, Depends, Query, Response
 
-from biatrial.annotation.thumbnails import thumbnail
-from biatrial.server.context import TheLoop, require_admin
-from biatrial.server.protocol import training
+from biatrial.annotation.overview import Effort, TableReading
+from biatrial.annotation.strategies import Strategy, choose
+from biatrial.annotation.worklist import ScanStatus, State
+from biatrial.server.context import Caller, CallerName, TheLoop, require_admin
+from biatrial.server.tasks.trainers import describe
+from biatrial.server.viewer.messages import NextScan
 from biatrial.tables import as_csv
-from biatrial.workspace.scans import WITHDRAWN
+from biatrial.workspace.verdicts import Verdict
 
 router = APIRouter(prefix="/api")
 
 
+@dataclass(frozen=True)
+class WorklistRow:
+    """One scan."""
+
+    id: str
+    patient: str
+    site: str
+    #: `test` for every scan of a locked patient.
+    split: str
+    #: The manifest's other columns, and what an archive says of it.
+    details: dict[str, str]
+    state: State
+    #: Who has labelled it, or else who has it.
+    by: str | None
+    #: Why it is set aside.
+    reason: str | None
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class ModelRow:
+    """One version."""
+
+    number: int
+    parent: int | None
+    created: float
+    verdict: Verdict | None
+    scans: list[str]
+    summary: list[str]
+
+
+@dataclass(frozen=True)
+class ModelTable:
+    """Every version, and the one that each site is served."""
+
+    versions: list[ModelRow]
+    sites: dict[str, int]
+
+
 @router.get("/worklist")
-def worklist(loop: TheLoop) -> JSONResponse:
+def worklist(loop: TheLoop) -> list[WorklistRow]:
     """Every scan."""
-    return JSONResponse(
-        [
-            {
-                "id": status.scan.id,
-                "site": status.scan.site,
-                "state": status.state,
-                "by": status.revision.author
-                if status.revision and status.labelled
-                else status.scan.taken_by,
-                "reason": status.scan.set_aside,
-                "withdrawn": status.scan.set_aside == WITHDRAWN,
-                "notes": status.notes,
-            }
-            for status in loop.worklist()
-        ]
+    return list(map(_row, loop.worklist.all()))
+
+
+@router.get("/table")
+def table(loop: TheLoop) -> TableReading:
+    """How scans.csv was understood."""
+    return loop.overview.table()
+
+
+@router.post("/next")
+def next_scan(loop: TheLoop, user: CallerName, after: str | None = None) -> NextScan:
+    """Lease a scan: the one that the person holds, unless they are leaving one `after` another."""
+    if after is None and (held := loop.worklist.held_by(user)):
+        return NextScan(id=held.scan.id, reason="you have it already")
+    leased = loop.worklist.lease_next(
+        lambda: choose(loop.worklist.all(), Strategy.RECOMMENDED, other_than=after), user
     )
+    loop.wake()
+    return NextScan(id=leased[0].scan.id, reason=leased[1]) if leased else NextScan()
+
+
+@router.post("/release")
+def release(
+    loop: TheLoop, caller: Caller, user: CallerName, scan: str, anyones: bool = False
+) -> None:
+    """Give a scan back. It goes behind the others. An admin may end anyone's lease."""
+    if anyones:
+        require_admin(caller)
+    loop.worklist.release(scan, None if anyones else user)
+
+
+@router.post("/set-aside")
+def set_aside(
+    loop: TheLoop,
+    scan: str,
+    reason: Annotated[str | None, Query(min_length=1, max_length=500)] = None,
+) -> None:
+    """Take a scan out of the work; with no reason, bring it back."""
+    loop.worklist.set_aside(scan, reason)
 
 
 @router.get("/thumbnail")
 def picture(loop: TheLoop, scan: str) -> Response:
     """A small picture of the middle of a scan."""
-    path = thumbnail(loop.workspace.scans, scan)
-    return Response(
-        path.read_bytes(), headers={"Cache-Control": "private, max-age=600"}, media_type="image/png"
-    )
+    content, keep = loop.studies.thumbnail(scan).read_bytes(), "private, max-age=600"
+    return Response(content, headers={"Cache-Control": keep}, media_type="image/png")
 
 
 @router.get("/training")
 def training_state(loop: TheLoop) -> dict[str, Any]:
     """The latest job, if any, and what a new one would start from."""
-    job = loop.jobs.latest
-    return {"job": job and training.describe(job), "minutes": loop.settings.minutes}
+    job = loop.training.jobs.latest
+    return {"job": job and describe(job), "minutes": loop.settings.minutes}
 
 
 @router.get("/models")
-def models(loop: TheLoop) -> dict[str, Any]:
+def models(loop: TheLoop) -> ModelTable:
     """Every version, and where each is served."""
-    versions, scans = loop.workspace.versions, loop.workspace.scans.all()
-    listed = []
-    for version in versions.all():
-        learned = versions.learned_from(version.number)
-        listed.append(
-            asdict(version)
-            | {
-                "scans": [s.id for s in scans if s.digest in learned],
-                "summary": version.verdict.summary() if version.verdict else [],
-            }
-        )
-    return {
-        "versions": listed,
-        "sites": {site: versions.served_at(site) for site in sorted({s.site for s in scans})},
-    }
+    rows = [ModelRow(**vars(m.version), scans=m.scans, summary=m.notes) for m in loop.models.all()]
+    return ModelTable(rows, loop.models.by_site())
 
 
 @router.post("/models/serve", dependencies=[Depends(require_admin)])
 def serve_version(loop: TheLoop, version: int, site: str | None = None) -> None:
     """Serve a version at one site, or everywhere."""
-    loop.workspace.versions.serve(
-        version, None if site is None else [loop.workspace.scans.require_site(site)]
-    )
+    loop.models.serve(version, site)
+    loop.wake()
 
 
 @router.get("/progress")
-def progress(loop: TheLoop) -> list[dict[str, Any]]:
-    """How much correction each submission needed, in the order they came."""
-    sites = {scan.id: scan.site for scan in loop.workspace.scans.all()}
-    return [
-        {
-            "time": datetime.fromtimestamp(revision.created, UTC).isoformat(timespec="seconds"),
-            "scan": revision.scan,
-            "site": sites.get(revision.scan, ""),
-            "revision": revision.number,
-            "author": revision.author,
-            "draft": revision.draft_origin,
-            "dice": revision.dice,
-            "added_path_mm": revision.added_path_mm,
-            "minutes": revision.minutes,
-        }
-        for revision in loop.workspace.revisions.all()
-    ]
+def progress(loop: TheLoop) -> list[Effort]:
+    """How much correction each scan has needed."""
+    return loop.overview.progress()
 
 
 @router.get("/progress.csv")
 def progress_table(loop: TheLoop) -> Response:
     """The same, for a spreadsheet."""
     headers = {"Content-Disposition": 'attachment; filename="progress.csv"'}
-    return Response(as_csv(progress(loop)), headers=headers, media_type="text/csv")
+    content = as_csv(list(map(asdict, loop.overview.progress())))
+    return Response(content, headers=headers, media_type="text/csv")
+
+
+def _row(status: ScanStatus) -> WorklistRow:
+    scan, entry = status.scan, status.scan.entry
+    by = status.revision.author if status.revision else scan.taken_by
+    return WorklistRow(
+        scan.id, scan.patient_name, entry.site, entry.split, dict(entry.columns),
+        status.state, by, scan.set_aside, status.notes,
+    )  # fmt: skip

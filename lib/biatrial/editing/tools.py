@@ -1,21 +1,19 @@
-"""The editor's tools. The browser knows what was drawn by hand, and sends that with the label."""
+"""The tools, for an editor that knows what was painted by hand and sends that with the label."""
 
 from typing import Annotated, Literal
 
 import numpy as np
-from fastapi import APIRouter, Body
 from numpy.typing import NDArray
 from pydantic import Base64Bytes, Field, FiniteFloat
 
 from biatrial.editing import clicks, cuts, slices, wall
 from biatrial.editing.canvas import Canvas
+from biatrial.editing.history import Points, Refiner
 from biatrial.errors import BiatrialError
 from biatrial.parsing import Strict
-from biatrial.server.context import TheLoop
-from biatrial.server.viewer.dicomweb import TheStacks
-from biatrial.volumes.rle import extent_of, from_rle
+from biatrial.volumes.rle import cropped_from_rle
 from biatrial.volumes.structures import Structure
-from biatrial.volumes.volume import LabelMap
+from biatrial.volumes.volume import LabelMap, Volume
 
 Tool = Literal["refine", "interpolate", "follow", "click", "close", "island", "cut"]
 Index = Annotated[FiniteFloat, Field(ge=-1e5, le=1e5)]
@@ -23,11 +21,9 @@ Index = Annotated[FiniteFloat, Field(ge=-1e5, le=1e5)]
 # No tool looks farther than this from the label and the pointer, so the rest is left out.
 _REACH_MM = 40
 
-router = APIRouter(prefix="/api")
-
 
 class Stroke(Strict):
-    """Labels and masks are runs, and points are voxel indices in their order."""
+    """Labels and masks are run-length encoded, and points are voxel indices in their order."""
 
     label: Base64Bytes
     #: 1 where a person has painted or erased.
@@ -41,32 +37,22 @@ class Stroke(Strict):
     tilt_degrees: float = Field(0, ge=-90, le=90)
 
 
-@router.put("/tools/{tool}")
-def use_tool(
-    loop: TheLoop, stacks: TheStacks, scan: str, tool: Tool, stroke: Annotated[Stroke, Body()]
-) -> list[int]:
+def changes_by(tool: Tool, stroke: Stroke, scan: Volume, refine: Refiner) -> NDArray[np.int64]:
     """The voxels that a tool changes, each as its index times 8 plus its new value."""
-    volume = stacks.of(loop.workspace.scans.consenting(scan)).volume
-    packed = (stroke.label, stroke.drawn, stroke.before)
-    points = volume.grid.to_world(np.reshape(stroke.points, (-1, 3)))
-    used = np.concatenate([points, *(extent_of(runs, volume) for runs in packed)])
-    box = volume.grid.box_around(used if len(used) else volume.grid.corners, _REACH_MM)
-    label, drawn, before = (from_rle(runs, volume, box) for runs in packed)
+    grid = scan.reoriented("LPS").grid
+    points = grid.to_world(np.reshape(stroke.points, (-1, 3)))
+    encoded = (stroke.label, stroke.drawn, stroke.before)
+    box, (label, drawn, before) = cropped_from_rle(encoded, scan, points, _REACH_MM)
     canvas = Canvas.of(label, drawn.voxels > 0)
     result = (
-        loop.refine(scan, canvas, before)
-        if tool == "refine"
-        else _by_geometry(tool, canvas, before, points, stroke)
+        refine(canvas, before) if tool == "refine" else _used(tool, canvas, before, points, stroke)
     )
     changed = np.nonzero((result.voxels != label.voxels).T)[::-1]
     places = [along + part.start for along, part in zip(changed, box, strict=True)]
-    indices = np.ravel_multi_index(places, volume.grid.shape, order="F")
-    return (indices * 8 + result.voxels[changed]).tolist()
+    return np.ravel_multi_index(places, grid.shape, order="F") * 8 + result.voxels[changed]
 
 
-def _by_geometry(
-    tool: Tool, canvas: Canvas, before: LabelMap, points: NDArray[np.float64], stroke: Stroke
-) -> LabelMap:
+def _used(tool: Tool, canvas: Canvas, before: LabelMap, points: Points, stroke: Stroke) -> LabelMap:
     match tool:
         case "interpolate":
             return slices.interpolate(canvas)

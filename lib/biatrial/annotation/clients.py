@@ -1,0 +1,148 @@
+"""Annotating in 3D Slicer, or any client that sends a label and nothing of its history.
+
+The server notes what each person was last given, and takes what differs from that as their work.
+"""
+
+import threading
+from collections import OrderedDict
+from dataclasses import replace
+from pathlib import Path
+
+from biatrial.annotation.bases import Bases, base_of, mask_rle
+from biatrial.annotation.drafter import Drafter
+from biatrial.annotation.mirroring import Mirroring
+from biatrial.annotation.submissions import Receipt, Submission, Submissions
+from biatrial.editing.history import History, Points
+from biatrial.errors import NoAtriaError
+from biatrial.volumes.structures import Structure
+from biatrial.volumes.volume import LabelMap
+from biatrial.workspace.checkouts import Base, Checkout
+from biatrial.workspace.drafts import DraftRecord
+from biatrial.workspace.records import ScanRecord
+from biatrial.workspace.workspace import Workspace
+
+#: Who makes a request that names nobody, on a server without logins.
+ANONYMOUS = "local"
+
+_REMEMBERED = 4
+
+
+class Clients:
+    """Handing out labels, using the tools on them, and taking them back."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        drafter: Drafter,
+        bases: Bases,
+        submissions: Submissions,
+        mirroring: Mirroring,
+    ) -> None:
+        self._workspace = workspace
+        self._drafter = drafter
+        self._bases = bases
+        self._submissions = submissions
+        self._mirroring = mirroring
+        self._lock = threading.Lock()
+        self._histories: OrderedDict[tuple[str, Base, str | None], History] = OrderedDict()
+
+    def draft(self, scan_id: str, user: str) -> tuple[DraftRecord, Path]:
+        """Give a person the served model's draft, even of a scan that is labelled.
+
+        Raises:
+            NoAtriaError: if there is none.
+        """
+        scan, drafts = self._mirroring.synchronised(scan_id), self._workspace.drafts
+        base = self._bases.fresh(scan)
+        self._workspace.checkouts.add(scan, user, base, seen=0, in_viewer=False)
+        draft = drafts.get(scan, base.draft or 0)
+        return draft, drafts.file(scan, draft)
+
+    def label(self, scan_id: str, user: str, or_draft: bool = False) -> Path:
+        """Give a person the newest revision; with `or_draft`, the draft if there is none."""
+        scan, revisions = self._mirroring.synchronised(scan_id), self._workspace.revisions
+        if or_draft and not revisions.latest(scan):
+            return self.draft(scan_id, user)[1]
+        revision = revisions.get(scan)
+        self._workspace.checkouts.add(scan, user, base_of(revision), revision.number, False)
+        return revisions.file(scan, revision)
+
+    def submit(
+        self,
+        scan_id: str,
+        user: str,
+        label: LabelMap,
+        minutes: float | None = None,
+        overrule: bool = False,
+    ) -> Receipt:
+        """Store a label as the scan's newest revision. See `Submissions.store`.
+
+        Such a client cannot be asked to choose, so a revision that the person has not seen is
+        replaced, and they are told.
+        """
+        scan = self._mirroring.synchronised(scan_id)
+        label, checkout = label.placed_on(scan.blank.grid), self._checkout_of(scan, user)
+        painted = mask_rle(self._history(scan, checkout).painted_in(label), label)
+        given = Submission(label, user, checkout.base, painted, minutes=minutes)
+        with self._submissions.lock:
+            revision = earlier = self._workspace.revisions.latest(scan)
+            if revision is None or not self._submissions.repeats(scan, given, revision):
+                revision = self._submissions.store(scan, given, overrule)
+            self._workspace.checkouts.add(scan, user, base_of(revision), revision.number, False)
+        receipt = self._submissions.acknowledge(scan, revision, label)
+        if earlier and earlier.number not in (revision.number, checkout.seen):
+            note = (
+                f"{earlier.author} had already labelled this scan. "
+                f"That is kept, as revision {earlier.number}."
+            )
+            return replace(receipt, notes=[note, *receipt.notes])
+        return receipt
+
+    def edit(
+        self,
+        scan_id: str,
+        user: str,
+        label: LabelMap,
+        selected: Structure | None,
+        marks: tuple[Points, Points] | None = None,
+    ) -> LabelMap:
+        """Refine a label or, given `marks`, click on it.
+
+        Args:
+            scan_id: the scan.
+            user: whose label it is.
+            label: as it is now.
+            selected: the one structure that the client will take from the reply; None for all.
+            marks: world positions that are the selected structure, and those that are not.
+        """
+        scan = self._workspace.scans.verified(scan_id)
+        checkout = self._checkout_of(scan, user)
+        if checkout.base == Base():
+            raise NoAtriaError(f"{scan.id}: it has no draft to correct. Submit a label first.")
+        history = self._history(scan, checkout)
+        if marks is None:
+            history = history.refined(label, selected, self._drafter.refiner(scan))
+        else:
+            history = history.clicked(label, selected, marks)
+        with self._lock:
+            self._histories[key := (checkout.id, checkout.base, scan.geometry)] = history
+            self._histories.move_to_end(key)
+            if len(self._histories) > _REMEMBERED:
+                self._histories.popitem(last=False)
+        return history.expected
+
+    def _checkout_of(self, scan: ScanRecord, user: str) -> Checkout:
+        """Without logins, Slicer does not say who it is when it downloads a label."""
+        checkouts = self._workspace.checkouts
+        names = (user,) if self._workspace.users.logins_on else (user, ANONYMOUS)
+        given = [each for each in checkouts.outside_viewer(scan) if each.user in names]
+        if given and given[-1].user == user:
+            return given[-1]
+        base, seen = (given[-1].base, given[-1].seen) if given else (self._bases.assumed(scan), 0)
+        return checkouts.add(scan, user, base, seen, in_viewer=False)
+
+    def _history(self, scan: ScanRecord, checkout: Checkout) -> History:
+        if history := self._histories.get((checkout.id, checkout.base, scan.geometry)):
+            return history
+        label = self._bases.label(scan, checkout.base)
+        return History.begun(label, self._bases.painted(scan, checkout.base, label))

@@ -1,0 +1,73 @@
+"""The model versions, as a team sees and chooses them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from biatrial.errors import NotFoundError
+from biatrial.workspace.versions import Version
+from biatrial.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    """A version, with what a person should know of it."""
+
+    version: Version
+    #: How many scans it or its ancestors learned from, and the IDs of those that are here.
+    learned: int
+    scans: list[str]
+    #: How the gate judged it, and any warning, in sentences.
+    notes: list[str]
+
+
+class Models:
+    """Listing, serving and exporting."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._versions = workspace.versions
+
+    def all(self) -> list[ModelSummary]:
+        """Every version, oldest first."""
+        scans, summaries = self._workspace.scans.all(), []
+        for version in self._versions.all():
+            learned = self._versions.learned_from(version.number)
+            notes = version.verdict.summary() if version.verdict else []
+            ids = [scan.id for scan in scans if scan.digest in learned]
+            summaries.append(
+                ModelSummary(version, len(learned), ids, notes + self.warnings(version.number))
+            )
+        return summaries
+
+    def serving(self) -> tuple[int, dict[str, int]]:
+        """The current version, and the sites that are held on another."""
+        return self._versions.serving()
+
+    def by_site(self) -> dict[str, int]:
+        """The version that drafts each site's scans."""
+        current, held = self.serving()
+        sites = sorted({scan.site for scan in self._workspace.scans.all()})
+        return {site: held.get(site, current) for site in sites}
+
+    def serve(self, number: int, site: str | None = None) -> None:
+        """Serve a version at one site, or everywhere."""
+        if site is not None and site not in (sites := self.by_site()):
+            raise NotFoundError(f"There is no site {site!r}. The sites are {', '.join(sites)}.")
+        self._versions.serve(number, None if site is None else [site])
+
+    def export(self, number: int, target: Path) -> list[str]:
+        """Copy a version out, and return any warning about it."""
+        self._versions.export(number, target)
+        return self.warnings(number)
+
+    def warnings(self, number: int) -> list[str]:
+        """That a version has learned from patients who have since been locked for testing."""
+        scans, learned = self._workspace.scans, self._versions.learned_from(number)
+        locked = [s.id for s in (*scans.all(), *scans.gone()) if s.locked and s.digest in learned]
+        if not locked:
+            return []
+        names = ", ".join(locked[:5]) + ", ..." * (len(locked) > 5)
+        return [
+            f"Model {number} is contaminated: it or an ancestor learned from {names}, now locked "
+            "for testing. Do not report its scores on them."
+        ]
