@@ -153,7 +153,7 @@ def write_volume(volume: Volume, path: Path, like: Path | None = None, note: str
     """
     with atomic(path) as staged:
         if not _is_nifti(path):
-            _format("nrrd").write(volume, staged)
+            staged.write_bytes(_format("nrrd").encode(volume))
         else:
             nifti.write(volume, staged, like if like and _is_nifti(like) else None, note)
 

@@ -81,17 +81,23 @@ def read(path: Path, name: str) -> Stored:
         )
 
 
-def write(volume: Volume, path: Path) -> None:
-    """Write a file."""
-    affine = FLIP_RAS_LPS @ volume.affine
-    header = {
+def encode(volume: Volume) -> bytes:
+    """A file's content. pynrrd would stamp it with the time, and so change its checksum."""
+    affine, kind = FLIP_RAS_LPS @ volume.affine, volume.voxels.dtype
+    fields = {
+        "type": {"float32": "float", "float64": "double"}.get(kind.name, kind.name),
+        "dimension": 3,
         "space": "left-posterior-superior",
-        "space directions": affine[:3, :3].T,
-        "space origin": affine[:3, 3],
-        "kinds": ["domain"] * 3,
+        "sizes": nrrd.format_number_list(volume.voxels.shape),
+        "space directions": nrrd.format_matrix(affine[:3, :3].T),
+        "kinds": "domain domain domain",
+        "endian": "little",
         "encoding": "gzip",
+        "space origin": nrrd.format_vector(affine[:3, 3]),
     }
-    nrrd.write(str(path), volume.voxels, header, compression_level=1)
+    header = "".join(f"{key}: {value}\n" for key, value in fields.items())
+    values = np.ascontiguousarray(volume.voxels.T, kind.newbyteorder("<"))
+    return f"NRRD0005\n{header}\n".encode() + igzip.compress(values.data.cast("B"), 1, mtime=0)
 
 
 def data_file(path: Path, name: str) -> Path:
