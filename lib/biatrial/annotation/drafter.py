@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
+from biatrial.anatomy.plausibility import implausibility
 from biatrial.annotation.settings import Settings
 from biatrial.editing.canvas import Canvas
 from biatrial.editing.history import Refiner
 from biatrial.editing.refine import refine
 from biatrial.errors import LabelError, NoAtriaError, VolumeFileError
-from biatrial.evaluation.plausibility import draft_warning
 from biatrial.segmentation.devices import choose_device
 from biatrial.segmentation.model import Model
 from biatrial.segmentation.pipeline import Segmenter
@@ -24,9 +24,9 @@ from biatrial.workspace.records import DEFAULT_SITE, ScanRecord
 from biatrial.workspace.workspace import Workspace
 
 
-def warning_about(draft: LabelMap, scan: Scan) -> str | None:
+def warning_about(implausible: str | None, scan: Scan) -> str | None:
     """Why a draft should not be trusted, in sentences."""
-    reasons = {"Check the scan": scan.caution, "The draft is implausible": draft_warning(draft)}
+    reasons = {"Check the scan": scan.caution, "The draft is implausible": implausible}
     return " ".join(f"{lead}: {why}." for lead, why in reasons.items() if why) or None
 
 
@@ -99,13 +99,13 @@ class Drafter:
     def _made(self, scan: Scan, origin: str, own: Path | None) -> tuple[Findings, LabelMap]:
         if own is not None:
             label = read_label(own, self._scheme).placed_on(scan.grid)
-            return Findings(warning=warning_about(label, scan)), label
+            return Findings(warning=warning_about(implausibility(label), scan)), label
         made = self._segmenter(int(origin.split()[-1])).draft(scan)
         uncertainty, where = uncertainty_of(made)
         # Always the first version's filters, so that embeddings stay comparable as models change.
         embedding = embedding_of(scan, made.region, self._segmenter(1).model)
         return Findings(
-            warning=warning_about(made.label, scan),
+            warning=warning_about(made.warning, scan),
             uncertainty=uncertainty,
             uncertain_slice=round(scan.reoriented("LPS").grid.to_indices(where)[2]),
             embedding=embedding.tobytes(),

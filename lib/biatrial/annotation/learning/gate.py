@@ -10,8 +10,8 @@ import torch
 
 from biatrial.annotation.learning.plan import Correction, Plan, SitePlan
 from biatrial.datasets.repeats import Signature
+from biatrial.errors import NoAtriaError
 from biatrial.evaluation.metrics import dice
-from biatrial.evaluation.plausibility import draft_warning
 from biatrial.segmentation.model import Model
 from biatrial.segmentation.pipeline import Segmenter
 from biatrial.volumes.files import read_scan
@@ -122,5 +122,7 @@ def _dice_where_edited(model: Segmenter, correction: Correction) -> Iterator[tup
 
 
 def _is_plausible(model: Segmenter, scan: Scan) -> bool:
-    draft = model.segment_or_empty(scan)
-    return not draft.is_empty and draft_warning(draft) is None
+    try:
+        return model.draft(scan).warning is None
+    except NoAtriaError:
+        return False

@@ -129,9 +129,9 @@ class Segmentation(Inference):
         if request.image_id is None:
             scan = read_scan(request.image, request.image_name)
             with self._loop.drafter.segmenter() as segmenter:
-                label = segmenter.segment(scan)
-            warning = warning_about(label, scan)
-            return label, {"label_names": LABEL_NAMES, "notes": [warning] if warning else []}
+                made = segmenter.draft(scan)
+            warning = warning_about(made.warning, scan)
+            return made.label, {"label_names": LABEL_NAMES, "notes": [warning] if warning else []}
         draft, file = self._loop.clients.draft(request.image_id, request.params.user)
         status = self._loop.worklist.one(request.image_id)
         notes = status.notes
