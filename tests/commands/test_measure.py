@@ -6,11 +6,13 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from vtkmodules import vtkIOGeometry, vtkIOLegacy, vtkIOPLY
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersCore import vtkMassProperties
 
 import biatrial
+from biatrial.measurement.choices import Preset
 from biatrial.volumes.files import image_files
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import positions
@@ -210,3 +212,38 @@ def test_expert_masks_have_the_sizes_of_atria(real_data):
             assert 30 < measures["cavity_ml"] < 300
             assert 1 < measures["wall_thickness_mm"] < 4
             assert 55 < measures["sphericity"] < 95
+
+
+def test_time_points_give_paired_differences(tmp_path):
+    table = ["id,patient,Timepoint"]
+    for name, patient, when, side in [
+        ("a", "P1", "1 year", 30), ("b", "p1", "Pre-ablation", 20), ("c", "P1", "3 months", 25),
+        ("d", "P2", "10", 20), ("e", "P2", "9", 10), ("f", "P3", "pre", 20),
+    ]:  # fmt: skip
+        cube = np.pad(np.full((side, 10, 10), 4, np.uint8), 2)
+        saved(LabelMap(cube, np.eye(4)), tmp_path / f"labels/{name}.nii")
+        table.append(f"{name},{patient},{when}")
+    (tmp_path / "scans.csv").write_text("\n".join(table))
+    assert command("cohort", tmp_path, "--out", tmp_path / "all.csv").status == 0
+    pairs = rows_of(tmp_path / "all-differences.csv")
+    assert [(r["from id"], r["to"], float(r["LA cavity_ml"])) for r in pairs] == [
+        ("b", "3 months", 0.5),
+        ("b", "1 year", 1),
+        ("e", "10", 1),
+    ]
+
+
+@pytest.mark.parametrize("seed", [7, 9, 17])
+def test_a_label_that_is_no_atrium_breaks_nothing(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers([4, 4, 1], [60, 60, 24])
+    affine = np.diag([*rng.uniform(0.7, 2, 2), rng.uniform(1, 6), 1])
+    clouds = ndimage.gaussian_filter(rng.normal(size=shape), rng.uniform(0.3, 6))
+    levels = np.digitize(clouds, np.quantile(clouds, np.sort(rng.uniform(0, 1, 4))))
+    label = LabelMap(np.array([3, 1, 0, 2, 4], np.uint8)[levels], affine)
+    image = Scan(rng.normal(100, 5, shape).astype(np.float32), affine)
+    files = saved(image, tmp_path / "scan.nii"), saved(label, tmp_path / "label.nii")
+    options = [word for preset in Preset for word in ("--preset", preset)]
+    options += ["--scheme", "four-class", "--meshes", tmp_path, "--report", tmp_path / "r.html"]
+    outcome = command("measure", *files, *options, "--json")
+    assert (outcome.status, "NaN" in outcome.out) == (0, False)

@@ -122,10 +122,12 @@ def cohort(
     depth_mm: Depth = DEPTH_MM,
 ) -> None:
     """Measure many scans into one table, a row for each."""
+    from biatrial.datasets.timepoints import paired_differences
     from biatrial.tables import as_csv
 
-    if out.exists():
-        raise ConflictError(f"{out}: it already exists. Choose a new file for the table.")
+    paired = out.with_stem(f"{out.stem}-differences")
+    for taken in filter(Path.exists, (out, paired)):
+        raise ConflictError(f"{taken}: it already exists. Choose a new file for the table.")
     rows = biatrial.cohort(
         folder,
         scheme,
@@ -139,6 +141,9 @@ def cohort(
         depth_mm=depth_mm,
     )
     write_bytes(out, as_csv(rows))
+    if pairs := paired_differences(rows):
+        write_bytes(paired, as_csv(pairs))
+        typer.echo(f"{paired}: {len(pairs)} differences from a patient's first time point.")
     errors = [row["error"] for row in rows if row["error"]]
     for error in errors:
         typer.echo(error, err=True)

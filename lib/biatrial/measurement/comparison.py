@@ -67,7 +67,7 @@ def _change(before: Measurement, after: Measurement, atrium: Atrium) -> tuple[Ch
     across = abs(((moved.vertices[nearest] - new.vertices) * new.normals).sum(1))
     body = new.areas * late.chamber.body_on(new)
     areas = body * (away < _MATCHED_MM)
-    if areas.sum() < _LEAST_MATCHED_SHARE * body.sum():
+    if areas.sum() <= _LEAST_MATCHED_SHARE * body.sum():
         notes.append("The two surfaces do not match. Check that both labels hold the whole atrium.")
         return Change(notes=notes), None
 

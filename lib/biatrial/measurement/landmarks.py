@@ -16,7 +16,7 @@ def landmarks_of(
 
     def along(part: Part, share: float) -> int | None:
         """The vertex of a part that lies this share of the way from the body to its far end."""
-        if not len(own := np.flatnonzero(parts == part)):
+        if not len(own := np.flatnonzero((parts == part) & np.isfinite(from_body))):
             return None
         return int(own[abs(from_body[own] - share * from_body[own].max()).argmin()])
 

@@ -227,6 +227,8 @@ class Measurement:
             return
         found.fibrosis_percent, found.scar_cm2 = fibrosis.percent, fibrosis.area_cm2(surface)
         found.fibrosis_low_percent, found.fibrosis_high_percent = fibrosis.interval
+        if found.cut_off:
+            found.notes.append("Its fibrosis is of the part that is in the scan.")
         if found.gaps is not None:
             found.gaps |= {side: path.gaps for side, path in reading.encirclements.items()}
             found.notes += [

@@ -32,7 +32,7 @@ def applies(preset: Preset, atrium: Atrium) -> bool:
 def percents_by(preset: Preset, atrium: Atrium, pools: Mapping[Atrium, BloodPool]) -> Percents:
     """Raises `UnsupportedError` if the label lacks what the method needs."""
     pool = pools[atrium]
-    if (mesh := pool.chamber.mesh) is None or not pool.chamber.body_wall.any():
+    if not ((mesh := pool.chamber.mesh) and pool.chamber.body_wall.any()):
         raise UnsupportedError(f"It has no wall for the preset {preset}.")
     match preset:
         case Preset.KHURRAM:
@@ -83,7 +83,9 @@ def _mid_wall(pool: BloodPool, mesh: Surface) -> tuple[Floats, Floats]:
     thickness = chamber.thickness_on(mesh) if chamber.has_wall else ASSUMED_WALL_MM * on_body
     middle = pool.scan.grid.to_indices(mesh.vertices + mesh.normals * thickness[:, None] / 2)
     intensities = ndimage.map_coordinates(pool.scan.voxels, middle.T, order=1, mode="nearest")
-    return intensities, mesh.areas * (on_body & (thickness > 0))
+    if not (walled := on_body & (thickness > 0)).any():
+        raise UnsupportedError("Its wall does not lie on its body, so it has no middle to sample.")
+    return intensities[walled], mesh.areas[walled]
 
 
 def _cemrg_projection(pool: BloodPool, mesh: Surface) -> tuple[Floats, Floats]:
@@ -96,7 +98,10 @@ def _cemrg_projection(pool: BloodPool, mesh: Surface) -> tuple[Floats, Floats]:
         for voxels, order in ((pool.scan.voxels, 3), (pool.chamber.cavity.view(np.uint8), 0))
     )
     blood = scan[ndimage.binary_erosion(cavity, morphology.ball(_CEMRG_EROSION_VOXELS))]
-    body = mesh.keeping(pool.chamber.body_on(mesh)[mesh.triangles].all(1))
+    on_body = pool.chamber.body_on(mesh)[mesh.triangles].all(1)
+    if not (len(blood) and on_body.any()):
+        raise UnsupportedError(f"It is too small for the preset {Preset.CEMRG}.")
+    body = mesh.keeping(on_body)
     centres = np.rint(cubes.to_indices(body.vertices))[body.triangles].mean(1)
     normals = body.facets @ cubes.inverse[:3, :3].T
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)

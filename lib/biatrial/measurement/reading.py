@@ -12,6 +12,8 @@ from biatrial.measurement.unsupported import UnsupportedError
 from biatrial.volumes.origin import Origin
 from biatrial.volumes.volume import Scan
 
+_HARDLY_ANY_PERCENT = 1
+
 
 @dataclass
 class Reading:
@@ -46,6 +48,8 @@ class Reading:
             reading.notes.append(
                 f"For want of a wall, fibrosis is of the {ASSUMED_WALL_MM:g} mm around the cavity."
             )
+        if reading.fibrosis.percent < _HARDLY_ANY_PERCENT:
+            reading.notes.append("Hardly any wall is enhanced, as also in a scan that is not LGE.")
         if origin is Origin.DRAFT:
             reading.notes.append("Fibrosis is from a draft, whose wall nobody has checked.")
         return reading
