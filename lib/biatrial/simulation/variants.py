@@ -21,7 +21,9 @@ from biatrial.volumes.structures import CAVITIES, WALLS, Atrium
 from biatrial.volumes.volume import LabelMap
 
 # The source labels bulge into the ventricles; experts cut across the annulus.
-_VALVE_DEPTH_MM = {Atrium.RA: (2, 6), Atrium.LA: (0.5, 3.5)}
+_VALVE_DEPTH_MM = {Atrium.RA: (1, 4), Atrium.LA: (1, 3)}
+# Experts follow the cavae farther than the source labels do: up or down, and their radius.
+_CAVAE = {Opening.SVC: (1, 8.5), Opening.IVC: (-1, 11)}
 _APPENDAGE_COURSE = np.array([-0.45, 0.45, 0.77])
 _APPENDAGE_SHARE = 0.7
 _ROOM_MM = 35
@@ -45,14 +47,22 @@ class Template:
         return cls(heart, describe(LabelMap(values.astype(np.uint8), heart.grid.affine)))
 
     def varied(self, rng: Rng) -> Heart:
-        """The heart with flat valves at some tilt and depth, and often a larger left appendage."""
+        """The heart with longer cavae, flat valves, and often a larger left appendage."""
         grid, layers = self.heart.grid, self.heart.layers.clone()
         box = bounding_box(as_voxels(layers[2:].amin(0)) < 0, _ROOM_MM / grid.spacing)
         signal, opacity, *pools = layers[:, *box[::-1]]
         points = positions(grid.cropped(box))
+        right, left = pools
+        right -= rng.between(0, 0.8) * (right < FAR_MM / 2)
+        for cava, (upward, radius) in _CAVAE.items():
+            if end := self.anatomy.ends.get(cava):
+                first = np.add(end.centre, (0, 0, -4 * upward))
+                last = first + (0, 0, upward * rng.between(8, 15))
+                vein = tube(points.movedim(3, 0), [[*first, radius], [*last, radius]])
+                right.clamp_(max=torch.maximum(vein, (points[..., 2] - last[2]) * upward * 2))
         for atrium, pool in zip(Atrium, pools, strict=True):
             if valve := self.anatomy.openings.get(VALVES[atrium]):
-                normal = valve.normal + 2 * USUAL_NORMALS[atrium] + rng.numbers.normal(0, 0.2, 3)
+                normal = valve.normal + 1.5 * USUAL_NORMALS[atrium] + rng.numbers.normal(0, 0.12, 3)
                 cut = Plane.at(valve.centre, normal, valve.radius_mm)
                 cut = cut.moved(-rng.between(*_VALVE_DEPTH_MM[atrium]))
                 offset = points - points.new_tensor(cut.centre)
@@ -62,7 +72,6 @@ class Template:
                 )
                 pool.clamp_(min=beyond.clamp_(max=FAR_MM))
 
-        left = pools[1]
         if rng.happens(_APPENDAGE_SHARE):
             appendage = tube(points.movedim(3, 0), self._appendage(points[left < -4], rng))
             around = solid(appendage - rng.between(1.5, 3)) * solid(2 - left)
