@@ -33,7 +33,7 @@ from biatrial.networks.unet import FlatConv, InstanceNorm
 from biatrial.segmentation import pipeline, runtime
 from biatrial.segmentation.devices import CPU, choose_device, working_dtype
 from biatrial.segmentation.model import STARTER, Model
-from biatrial.segmentation.pipeline import Location, Segmenter, network_input
+from biatrial.segmentation.pipeline import Location, Segmenter, network_input, region_around
 from biatrial.training.patches import draw_patch
 from biatrial.training.progress import Budget
 from biatrial.training.recipe import load_recipe
@@ -65,10 +65,11 @@ def plain_pytorch(model: Model) -> Iterator[Model]:
 
 def file_to_file(model: Model, out: Path, device: torch.device = CPU) -> Callable[[], None]:
     """Reads, runs both stages and writes. An untrained localiser finds nothing of use, so every
-    model's members are given the region that the starter finds.
+    model's members are given their own size of region around the atria that the starter finds.
     """
     source, segmenter = data.real("full-scan/lge.nii.gz"), Segmenter(model, device)
-    location = Segmenter(Model.load(), CPU).locate(data.whole_scan())
+    atria = Segmenter(Model.load(), CPU).locate(data.whole_scan()).atria
+    location = Location(atria, region_around(atria, data.whole_scan().grid, model.architecture))
 
     def located(scan: Scan, device: torch.device) -> Location:
         grid = scan.grid.axial(model.architecture.localiser_spacing_mm)
@@ -82,6 +83,7 @@ def file_to_file(model: Model, out: Path, device: torch.device = CPU) -> Callabl
         with (
             mock.patch.object(segmenter, "_located", located),
             mock.patch.object(pipeline, "_has_atria", bool),
+            mock.patch.object(pipeline, "draft_warning", lambda *evidence: None),
         ):
             run()
 
@@ -122,7 +124,7 @@ def against_plain(folder: Path) -> float:
             rounds.append([*seconds, warm(file_to_file(model, out), 1)])
     ours, tuned, plain = np.transpose(rounds)
     show("Seconds: default model; paper size, tuned; paper size, plain", np.median(rounds, 0))
-    show("Default model, times faster than plain paper size, each round", plain / ours, 1, "30")
+    show("Default model, times faster than plain paper size, each round", plain / ours, 1, "60")
     show("Paper size on our path, times faster than plain, each round", plain / tuned, 1, "4")
 
     fast = data.mean_dices(Segmenter(starter, CPU).segment, data.pairs("biatrial/test"))

@@ -1,5 +1,7 @@
 """Finding a valve: the flat face of a cavity, bare of wall, that looks towards its ventricle."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -19,7 +21,9 @@ _USUAL_PLACE = np.array([-0.76, 0.41, -0.5])
 _SPREAD_DEGREES = 28
 _MOST_TILT_DEGREES = 45
 _FACING_DEGREES = 35
-_FLAT_MM = 2
+_FLAT_MM = 1.8
+_BINS = 3
+_LEAST_WEIGHT = 0.05
 _LEAST_AREA_MM2 = 60
 
 
@@ -47,18 +51,23 @@ def valve_of(cavity: Mask, bare: Mask, grid: Grid) -> Plane | None:
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9
     points = grid.to_world(np.argwhere(surface))
     weights = usualness(points - grid.to_world(np.argwhere(cavity).mean(0)), _USUAL_PLACE)
-    least_cosine = np.cos(np.radians(_FACING_DEGREES))
+    points, normals, weights = (
+        each[weights > _LEAST_WEIGHT] for each in (points, normals, weights)
+    )
+    if not len(points):
+        return None
 
-    best, face, normal = 0.0, np.zeros(0, int), TOWARDS_APEX
-    for direction in _directions():
-        facing = np.flatnonzero((normals @ direction > least_cosine) & (weights > 0.05))
-        facing = facing[np.argsort(points[facing] @ direction)]
-        heights, total = points[facing] @ direction, np.r_[0, weights[facing].cumsum()]
-        stops = np.searchsorted(heights, heights + 2 * _FLAT_MM)
-        votes = (total[stops] - total[:-1]) * usualness(direction, TOWARDS_APEX) ** 0.5
-        if votes.max(initial=0) > best:
-            first = votes.argmax()
-            best, face, normal = votes[first], facing[first : stops[first]], direction
+    # A table of votes: a row for each direction, and a column for each height along it.
+    directions, least_cosine = _directions(), np.cos(np.radians(_FACING_DEGREES))
+    row, voter = np.nonzero(directions @ normals.T > least_cosine)
+    heights = ((points[voter] - points.mean(0)) * directions[row]).sum(1) / _FLAT_MM * _BINS
+    column = (heights - heights.min(initial=0)).astype(int)
+    size = (len(directions), column.max(initial=0) + 1)
+    table = np.bincount(row * size[1] + column, weights[voter], np.prod(size)).reshape(size)
+    votes = ndimage.uniform_filter1d(table * 1.0, 2 * _BINS + 1, mode="constant")
+    votes *= np.sqrt(usualness(directions, TOWARDS_APEX))[:, None]
+    best, level = np.unravel_index(votes.argmax(), size)
+    face, normal = voter[(row == best) & (abs(column - level) <= _BINS)], directions[best]
     if weights[face].sum() * step**2 < _LEAST_AREA_MM2:
         return None
     spreads, axes = np.linalg.eigh(np.cov(points[face].T, aweights=weights[face]))
@@ -68,6 +77,7 @@ def valve_of(cavity: Mask, bare: Mask, grid: Grid) -> Plane | None:
     return Plane.at(centre, normal, np.sqrt(2 * spreads[1:].sum()) + step).moved(step / 2)
 
 
+@cache
 def _directions(count: int = 100) -> Points:
     """Evenly spread within the greatest tilt from the usual direction."""
     number = np.arange(count)

@@ -81,9 +81,11 @@ def _share_out(
     voxels: NDArray[np.uint8], septum: Mask, cavities: Mapping[Atrium, Mask], grid: Grid
 ) -> None:
     box = bounding_box(septum, THICKEST_MM / grid.spacing * (1, 1, 0))
-    for mm in np.arange(THICKEST_MM, 0, -grid.spacing[:2].min()) if septum[box].size else ():
-        for atrium, cavity in cavities.items():
-            voxels[box][septum[box] & grown_in_plane(cavity[box], grid, mm)] = atrium.wall
+    undecided, step = septum[box].copy(order="K"), grid.spacing[:2].min()
+    for mm in np.arange(step, THICKEST_MM + step, step):
+        for atrium, cavity in reversed(list(cavities.items())) if undecided.any() else ():
+            reached = undecided & grown_in_plane(cavity[box], grid, mm)
+            voxels[box][reached], undecided[reached] = atrium.wall, False
 
 
 def _large(patches: Mask, grid: Grid, thickness_mm: float) -> Mask:

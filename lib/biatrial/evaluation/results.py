@@ -12,7 +12,8 @@ from biatrial.evaluation.metrics import Scores
 from biatrial.evaluation.scoring import Evaluation, pairs, read_prediction
 from biatrial.storage import write_bytes
 from biatrial.tables import as_csv
-from biatrial.volumes.files import image_files, read_scan
+from biatrial.volumes.files import read_scan
+from biatrial.volumes.finding import scans_in
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.schemes import Scheme
 
@@ -85,7 +86,7 @@ class Results:
         write_bytes(folder / "cases.csv", as_csv(cases))
         write_bytes(folder / "dice.png", figures.box_plot(self._dices()))
         images = labels.absolute().with_name("images")
-        scans = image_files(images, missing_ok=True)
+        scans = scans_in(images, missing_ok=True)
         files = {name: pair for name, *pair in pairs(predictions, labels, among=self.patients)}
         for rank, case in self._notable_cases().items():
             predicted, true = (

@@ -14,14 +14,14 @@ from biatrial.segmentation.pipeline import Segmenter
 from biatrial.storage import atomic
 from biatrial.version import VERSION
 from biatrial.volumes.files import (
-    image_files,
     read_scan,
     stem_of,
     suffix_of,
     write_volume,
 )
-from biatrial.volumes.labels import read_own_label
-from biatrial.volumes.origin import Origin, origin_of
+from biatrial.volumes.finding import name_of, scans_at
+from biatrial.volumes.labels import read_untouched_draft
+from biatrial.volumes.origin import Origin
 from biatrial.volumes.volume import LabelMap
 
 _drafting = threading.Lock()  # two drafts at once would take twice the memory
@@ -49,23 +49,21 @@ def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool = False) -> 
         ConflictError: if one would replace an input or another output; or, without `overwrite`,
             any file but an earlier draft that nobody has edited.
     """
-    scans = [scan for path in inputs for scan in _scans_at(path)]
+    scans = [scan for path in inputs for scan in scans_at(path)]
     if out.is_file():
         raise ConflictError(f"{out}: it is a file. Give a folder for the labels.")
     sources = {_file_id(scan) for scan in scans if scan.exists()}
     outputs: dict[Path, Path] = {}
     by_name: dict[str, Path] = {}
     for scan in scans:
-        target = outputs[scan] = (
-            out / f"{stem_of(scan.resolve().name if scan.is_dir() else scan.name)}.nii.gz"
-        )
+        target = outputs[scan] = out / f"{name_of(scan)}.nii.gz"
         if (rival := by_name.setdefault(target.name.casefold(), scan)) != scan:
             raise ConflictError(f"{scan}: it and {rival} would both become {target}. Rename one.")
         if target.exists() and _file_id(target) in sources:
             raise ConflictError(
                 f"{target}: the label would replace this scan. Choose another --out."
             )
-        if target.exists() and not overwrite and origin_of(target) is not Origin.DRAFT:
+        if target.exists() and not overwrite and not read_untouched_draft(target):
             raise ConflictError(
                 f"{target}: it exists, and may be somebody's work. "
                 "Choose another --out, or pass --overwrite."
@@ -95,9 +93,8 @@ def segment_file(
     try:
         volume = read_scan(scan, str(scan))
         made_from = f"{VERSION} {identity(model or STARTER)} {volume.digest()} {volume.grid}"
-        if origin_of(target, made_from) is Origin.DRAFT:
-            label, doubt = read_own_label(target), None
-        else:
+        label, doubt = read_untouched_draft(target, made_from), None
+        if label is None:
             with _drafting:
                 draft = segmenter.draft(volume)
             label, doubt = draft.label, draft.warning
@@ -110,11 +107,6 @@ def segment_file(
         )
     except BiatrialError as error:
         return error
-
-
-def _scans_at(path: Path) -> list[Path]:
-    """A folder's images; or, where it has none, the folder itself, which should then be DICOM."""
-    return list(image_files(path, missing_ok=True).values()) or [path]
 
 
 def _write_seg(label: LabelMap, scan: Path, stem: Path) -> Path:

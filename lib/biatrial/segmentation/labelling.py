@@ -3,18 +3,20 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from biatrial.anatomy.shaping import Evidence
 from biatrial.anatomy.walls import THICKEST_MM
 from biatrial.volumes.filters import blurred, mixed_with_neighbours
-from biatrial.volumes.grid import Grid, bounding_box
+from biatrial.volumes.grid import Grid, as_shape, bounding_box
 from biatrial.volumes.resample import as_tensor, as_voxels, resample, resample_tensor
 from biatrial.volumes.structures import CAVITIES, WALLS, Atrium
 from biatrial.volumes.volume import LabelMap
 
 _SLAB_VOXELS = 2**22
-_SMOOTHING_MM = 1.3
-_NEIGHBOURING_SLICES = 0.3
+_HALVED = np.array([[2, 0, 0, 0.5], [0, 2, 0, 0.5], [0, 0, 1, 0], [0, 0, 0, 1]])
+_SMOOTHING_MM = 1.15
+_NEIGHBOURS = 0.3
 _VEIN_ROOM_MM = 15
 
 
@@ -33,20 +35,18 @@ def evidence_of(
     """
     corners = tidy.grid.cropped(tidy.box).corners
     box = region.box_around(corners, _VEIN_ROOM_MM if roomy else THICKEST_MM / 2)
-    near, part = region.cropped(box), probabilities[:, *box[::-1]]
+    near = region.cropped(box)
+    # What is about to be smoothed loses nothing at half the resolution.
+    half = Grid(as_shape(np.ceil(np.divide(near.shape, (2, 2, 1)))), near.affine @ _HALVED)
+    part = functional.avg_pool2d(probabilities[:, *box[::-1]], 2, ceil_mode=True)
     right, left = (part[cavity] for cavity in CAVITIES)
     fields = [right - left - part[0], left - right - part[0], part[WALLS[0]] + part[WALLS[1]]]
-    smooth = torch.stack(
-        [
-            mixed_with_neighbours(
-                blurred(field, _SMOOTHING_MM / near.spacing[0]), _NEIGHBOURING_SLICES
-            )
-            for field in (*fields, *[image[box[::-1]]] * roomy)
-        ]
-    )
+    if roomy:
+        fields.append(functional.avg_pool2d(image[box[::-1]], 2, ceil_mode=True))
+    sigma = _SMOOTHING_MM / half.spacing[0]
+    smooth = torch.stack([mixed_with_neighbours(blurred(f, sigma), _NEIGHBOURS) for f in fields])
     grid = scan.cropped(scan.box_around(near.corners))
-    if not grid.matches(near):
-        smooth = resample_tensor(smooth, near, grid, "bilinear")
+    smooth = resample_tensor(smooth, half, grid, "bilinear")
     *leads, wall = map(as_voxels, smooth[:3])
     return Evidence(grid, dict(zip(Atrium, leads, strict=True)), wall, as_voxels(smooth[-1]), tidy)
 

@@ -224,8 +224,8 @@ def network_input(scan: Scan, grid: Grid, device: torch.device = CPU) -> Tensor:
 def region_around(atria: LabelMap, scan: Grid, architecture: Architecture) -> Grid:
     """The part of a scan that the members see.
 
-    It is the architecture's region around the atria's centre of mass, moved or cut to stay within
-    the scan, and grown where the atria would not fit.
+    It is the architecture's region around the atria's centre of mass, moved to hold them and to
+    stay within the scan. It grows only if they would not fit, as each size is compiled anew.
     """
     whole = scan.axial(architecture.spacing_mm)
     if architecture.localiser is None:
@@ -233,8 +233,10 @@ def region_around(atria: LabelMap, scan: Grid, architecture: Architecture) -> Gr
     size = np.minimum(architecture.region, whole.shape)
     start = np.round(whole.to_indices(atria.centre()) - (size - 1) / 2).clip(0, whole.shape - size)
     needed = whole.box_around(atria.grid.cropped(atria.box).corners, _MARGIN_MM)
-    bounds = zip(start.astype(int), size, needed, strict=True)
-    return whole.cropped(tuple(slice(min(a, s.start), max(a + n, s.stop)) for a, n, s in bounds))
+    first, last = np.transpose([(along.start, along.stop) for along in needed])
+    size = np.maximum(size, last - first)
+    start = start.clip(last - size, first).astype(int)
+    return whole.cropped(tuple(map(slice, start, start + size, strict=True)))
 
 
 def exceeds_region(scan: Grid, architecture: Architecture) -> bool:

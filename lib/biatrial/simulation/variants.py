@@ -57,7 +57,7 @@ class Template:
         for cava, (upward, radius) in _CAVAE.items():
             if end := self.anatomy.ends.get(cava):
                 first = np.add(end.centre, (0, 0, -4 * upward))
-                last = first + (0, 0, upward * rng.between(8, 15))
+                last = np.add(first, (0, 0, upward * rng.between(8, 15)))
                 vein = tube(points.movedim(3, 0), [[*first, radius], [*last, radius]])
                 right.clamp_(max=torch.maximum(vein, (points[..., 2] - last[2]) * upward * 2))
         for atrium, pool in zip(Atrium, pools, strict=True):
