@@ -5,6 +5,7 @@ python -m benchmarks.accuracy FOLDER [PART ...]
 Models are kept in FOLDER, so a second run only scores. The parts are the functions in `PARTS`.
 """
 
+import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -15,8 +16,10 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from benchmarks import data, sites
+from biatrial.anatomy.parts import parts_of
 from biatrial.datasets.folder import Example
-from biatrial.evaluation.plausibility import draft_warning
+from biatrial.errors import NoAtriaError
+from biatrial.evaluation.metrics import dice, gross_error_ml, roughness, slices_with_holes
 from biatrial.measurement.enhancement import Thresholds
 from biatrial.measurement.measurement import Measurement
 from biatrial.segmentation.batch import load_segmenter
@@ -26,7 +29,10 @@ from biatrial.training.progress import Budget
 from biatrial.training.recipe import load_recipe
 from biatrial.training.run import Run
 from biatrial.training.starter.build import KEPT_FROM_LOCALISER
+from biatrial.volumes.files import image_files, read_scan
+from biatrial.volumes.labels import read_label
 from biatrial.volumes.origin import Origin
+from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.structures import CAVITIES, Structure
 from biatrial.volumes.volume import LabelMap, Scan
 
@@ -105,12 +111,52 @@ def whole_scans(folder: Path) -> None:
         moved = ((whole.with_voxels(ndimage.shift(whole.voxels, s, order=0)), s) for s in SHIFTS)
         right = sum(data.has_landmarks(draft(scan), shift) for scan, shift in moved)
         print(f"  both landmarks, with the heart moved by 60 mm: {right} of {len(SHIFTS)}")
-        labels = [
-            draft(scan) for scan, _ in data.pairs("biatrial/test") + data.pairs("left-atrium/test")
-        ]
-        pieces = [ndimage.label(label.voxels == c)[1] for label in labels for c in CAVITIES]
-        warned = sum(draft_warning(label) is not None for label in labels)
-        print(f"  of {len(labels)} drafts, {warned} implausible; most pieces: {max(pieces)}")
+        tests = data.pairs("biatrial/test") + data.pairs("left-atrium/test")
+        drafts = [segmenter.draft(scan) for scan, _ in tests]
+        pieces = [ndimage.label(each.label.voxels == c)[1] for each in drafts for c in CAVITIES]
+        warned = sum(each.warning is not None for each in drafts)
+        print(f"  of {len(drafts)} drafts, {warned} with a warning; most pieces: {max(pieces)}")
+
+
+def anatomy(folder: Path, model: Path | None = None) -> None:
+    """The errors that a person would correct, and the worst scan beside each mean."""
+    draft, rows = data.drafting(model), []
+    for scan, true in data.pairs("biatrial/test"):
+        label = draft(scan)
+        pairs = [(label.voxels == cavity, true.voxels == cavity) for cavity in CAVITIES]
+        rows.append(
+            [
+                *data.dices(label.voxels, true.voxels),
+                sum(gross_error_ml(*pair, scan.grid) for pair in pairs),
+                sum(slices_with_holes(drafted) for drafted, _ in pairs),
+                *(roughness(drafted, scan.grid) for drafted, _ in pairs),
+            ]
+        )
+    scores, flaws = np.split(np.array(rows), [len(data.COLUMNS)], axis=1)
+    data.show(", ".join(data.COLUMNS), scores.mean(0))
+    data.show("  the worst scan", scores.min(0))
+    data.show("Gross error in ml; slices with a hole; roughness of the RA, the LA", flaws.mean(0))
+    data.show("  the worst scan", flaws.max(0))
+
+
+def parts(folder: Path) -> None:
+    """Dice against the parts that other authors named in three left atria."""
+    for name, path in image_files(data.real("la-parts")).items():
+        found, true = parts_of(read_label(path, Scheme.LEFT_ATRIUM)), read_scan(path)
+        scores = [dice(found.voxels == n, true.voxels == n) for n in range(1, 7)]
+        data.show(f"{name}: body, appendage, RSPV, RIPV, LSPV, LIPV", scores, 2)
+
+
+def mirrored(folder: Path) -> None:
+    """How many scans with a wrong orientation are warned of, or refused."""
+    segmenter = load_segmenter(None, "auto")
+    scans = [data.whole_scan(), *(scan for scan, _ in data.pairs("biatrial/test"))]
+    for axis, name in enumerate(("left and right", "front and back", "top and bottom")):
+        silent = 0
+        for scan in scans:
+            with contextlib.suppress(NoAtriaError):
+                silent += not segmenter.draft(scan.with_voxels(np.flip(scan.voxels, axis))).warning
+        print(f"{name} swapped: {len(scans) - silent} of {len(scans)}")
 
 
 def protocol(folder: Path, count: int = 5, minutes: float = 5) -> None:
@@ -158,6 +204,10 @@ def measures(folder: Path) -> None:
 
 PARTS: dict[str, Callable[[Path], None]] = {
     "curve": curve,
+    "anatomy": anatomy,
+    "anatomy-after-5": lambda folder: anatomy(folder, corrected(folder, 5, 0)),
+    "parts": parts,
+    "mirrored": mirrored,
     "whole-scans": whole_scans,
     "measures": measures,
     "protocol": protocol,

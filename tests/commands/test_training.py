@@ -69,6 +69,8 @@ def test_learning_the_left_atrium_alone_does_not_erase_the_rest(tmp_path):
     data = dataset(tmp_path / "data", [1], lambda label: renumbered(label, [0, 0, 0, 0, 1]))
     command("finetune", data, "--out", tmp_path / "m", "--scheme", "left-atrium", "--steps", 40)
     assert (score(tmp_path / "m") > score(None) - 0.06).all()
+    before, after = (read_description(folder).protocol for folder in (STARTER, tmp_path / "m"))
+    assert (after.RA.wall_mm, after.LA.wall_mm) == (before.RA.wall_mm, before.LA.wall_mm)
 
 
 def test_an_interrupted_run_goes_on_to_the_same_weights(tmp_path, monkeypatch):

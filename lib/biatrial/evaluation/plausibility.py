@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from biatrial.anatomy.plausibility import implausibility, sides_swapped, walls_swapped
+from biatrial.anatomy.plausibility import sides_swapped, walls_swapped
 from biatrial.evaluation.metrics import best_shift, dice
 from biatrial.volumes.labels import has_thick_wall
 from biatrial.volumes.morphology import Mask
@@ -14,8 +14,6 @@ _COARSE_MM = 2.5
 _SHIFT_MM = 6.5
 _CLEARLY_BETTER = 0.05
 _FAR_OFF_DICE = 0.4
-
-draft_warning = implausibility
 
 
 def label_flag(label: LabelMap, draft: LabelMap | None) -> str | None:

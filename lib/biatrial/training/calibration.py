@@ -18,17 +18,17 @@ from biatrial.evaluation.metrics import dice
 from biatrial.segmentation.intensity import standardised
 from biatrial.segmentation.labelling import evidence_of, sampled_label
 from biatrial.segmentation.pipeline import Segmenter
-from biatrial.training.cases import Case
+from biatrial.training.preprocessing import Sample
 from biatrial.training.targets import bits
 from biatrial.volumes.grid import Grid, as_shape
 from biatrial.volumes.resample import resample
-from biatrial.volumes.structures import Atrium, Structure
+from biatrial.volumes.structures import CAVITIES, Atrium, Structure
 from biatrial.volumes.volume import LabelMap
 
-_MOST_CASES = 4
+_MOST_SCANS = 4
 _LEAST_GAIN = 0.002
 _VALVE_STEPS_MM = (-6, -3, 3, 6)
-_ODDS_FACTOR = 1.6
+_ODDS_FACTORS = (0.4, 0.65, 1.5)
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,16 @@ class _Trial:
     near: LabelMap
 
     @classmethod
-    def of(cls, case: Case, segmenter: Segmenter) -> Self | None:
+    def of(cls, sample: Sample, segmenter: Segmenter) -> Self | None:
         """None if the networks find nothing there."""
+        if (case := sample.region) is None:
+            return None
         grid = Grid.centred(as_shape(case.image.shape[::-1]), tuple(case.spacing[::-1]))
         values = np.zeros(256, np.uint8)
-        values[[bits(structure) for structure in Structure]] = list(Structure)
+        # A teacher's cavity holds that side's protocol where it was. Its wall, of which the
+        # person's cavity may have left only a rim, says nothing.
+        known = [s for s in Structure if s not in sample.missing or s in CAVITIES]
+        values[[bits(structure) for structure in known]] = known
         label = LabelMap(values[case.allowed].T, grid.affine)
         image = standardised(torch.tensor(case.image, dtype=torch.float32, device=segmenter.device))
         fused = segmenter.fused(image[None, None])
@@ -59,22 +64,26 @@ class _Trial:
         """For each atrium, its cavity's Dice and a part of its wall's."""
         draft, true = shaped(self.evidence, protocol).voxels, self.near.voxels
         return [
-            dice(draft == a.cavity, true == a.cavity) + dice(draft == a.wall, true == a.wall) / 2
+            dice(draft == a.cavity, true == a.cavity)
+            + dice(draft == a.wall, true == a.wall) / 2 * (a.wall not in self.label.missing)
             for a in Atrium
         ]
 
 
-def calibrated(segmenter: Segmenter, cases: Sequence[Case]) -> Protocol:
-    """The model's protocol, brought nearer to that of the last few cases.
+def calibrated(segmenter: Segmenter, samples: Sequence[Sample]) -> Protocol:
+    """The model's protocol, brought nearer to that of the last few real scans.
 
     Walls take the thickness that the labels have. Any other number changes only if that makes the
-    drafts of those cases better, since the networks may have learned the same thing already.
+    drafts of those scans better, since the networks may have learned the same thing already.
     """
-    trials = [trial for case in cases[-_MOST_CASES:] if (trial := _Trial.of(case, segmenter))]
+    real = [sample for sample in samples if sample.digest]
+    chosen = ([sample for sample in real if not sample.taught] or real)[-_MOST_SCANS:]
+    trials = [trial for sample in chosen if (trial := _Trial.of(sample, segmenter))]
     if not trials:
         return segmenter.model.protocol
     drawn = {atrium: _measured([trial.label for trial in trials], atrium) for atrium in Atrium}
-    best = {a: _with(segmenter.model.protocol[a], wall_mm=drawn[a].wall_mm) for a in Atrium}
+    best = {atrium: segmenter.model.protocol[atrium] for atrium in Atrium}
+    best = {a: _with(best[a], wall_mm=drawn[a].wall_mm or best[a].wall_mm) for a in Atrium}
 
     def scored(conventions: dict[Atrium, Convention]) -> dict[Atrium, float]:
         means = np.mean([trial.scores(_protocol(conventions)) for trial in trials], axis=0)
@@ -84,7 +93,9 @@ def calibrated(segmenter: Segmenter, cases: Sequence[Case]) -> Protocol:
         "valve_mm": lambda a: [min(max(best[a].valve_mm + mm, -12), 12) for mm in _VALVE_STEPS_MM],
         "valve_normal": lambda a: [drawn[a].valve_normal],
         "reach_mm": lambda a: [drawn[a].reach_mm, *[None] * any(c.reach_mm for c in best.values())],
-        "wall_odds": lambda a: [min(best[a].wall_odds * _ODDS_FACTOR**n, 5) for n in (-1, 1)],
+        "wall_odds": lambda a: [
+            min(max(best[a].wall_odds * times, 0.2), 5) for times in _ODDS_FACTORS
+        ],
     }
     top = scored(best)
     for name, values in options.items():
