@@ -35,16 +35,18 @@ _USUAL = {
 _TRUNK_RADIUS_MM = 11
 
 
-def describe(label: LabelMap, atria: Iterable[Atrium] = Atrium) -> Anatomy:
+def describe(
+    label: LabelMap, atria: Iterable[Atrium] = Atrium, step_mm: float = _STEP_MM
+) -> Anatomy:
     """The openings of a label's cavities. Walls help to find the valves, but are not needed."""
     openings: dict[Opening, Plane] = {}
     ends: dict[Opening, Plane] = {}
     accessory: dict[Opening, Plane] = {}
-    part = label.cropped(bounding_box(label.voxels, 3 * _STEP_MM / label.grid.spacing))
+    part = label.cropped(bounding_box(label.voxels, 3 * step_mm / label.grid.spacing))
     for atrium in (each for each in atria if label.volume_ml(each.cavity) >= _LEAST_CAVITY_ML):
         own = part.voxels == atrium.cavity
-        box = bounding_box(own, 3 * _STEP_MM / part.grid.spacing)
-        grid = part.grid.cropped(box).axial((_STEP_MM,) * 3)
+        box = bounding_box(own, 3 * step_mm / part.grid.spacing)
+        grid = part.grid.cropped(box).axial((step_mm,) * 3)
         cavity = _on_grid(own, part.grid, grid, 0.45)
         cavity = best_piece(cavity, cavity)
         wall = _on_grid(part.voxels == atrium.wall, part.grid, grid, 0.3)

@@ -20,7 +20,9 @@ from biatrial.volumes.volume import LabelMap, Volume
 
 Field = NDArray[np.float32]
 
-_COARSE_MM = (2.5, 2.5, 2.5)
+#: Valves and veins are looked for on cubes of this size.
+COARSE_MM = 2.5
+
 _LIKELY_WALL = 0.3
 _BESIDE_VALVE_MM = 15
 _USUAL_NORMAL_WEIGHT = 3
@@ -72,8 +74,8 @@ def shaped(evidence: Evidence, protocol: Protocol) -> LabelMap:
 
 
 def _coarse(cavity: Mask, grid: Grid) -> Volume:
-    near = grid.cropped(bounding_box(cavity, 2 * _COARSE_MM[0] / grid.spacing))
-    coarse = resample(Volume(cavity.view(np.uint8), grid.affine), near.axial(_COARSE_MM))
+    near = grid.cropped(bounding_box(cavity, 2 * COARSE_MM / grid.spacing))
+    coarse = resample(Volume(cavity.view(np.uint8), grid.affine), near.axial((COARSE_MM,) * 3))
     return coarse.with_voxels(coarse.voxels > 0)
 
 

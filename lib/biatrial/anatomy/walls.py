@@ -69,7 +69,7 @@ def thickness_of(label: LabelMap, atrium: Atrium) -> float:
     part = label.cropped(label.box)
     cavity, wall, free = part.voxels == atrium.cavity, part.voxels == atrium.wall, part.voxels == 0
     # Distances between pixels come in steps, so several thicknesses give the same ring.
-    trials = np.arange(0.6, THICKEST_MM, 0.1)
+    trials = np.arange(0.6, THICKEST_MM, 0.2)
     rings = (grown_in_plane(cavity, part.grid, mm) for mm in trials)
     gains = np.array(
         [np.count_nonzero(ring & wall) - np.count_nonzero(ring & free) for ring in rings]

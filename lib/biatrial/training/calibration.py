@@ -1,8 +1,10 @@
 """Learning a site's protocol: a few numbers, for which one correction is enough."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,23 +14,23 @@ from biatrial.anatomy.description import VALVES
 from biatrial.anatomy.openings import describe
 from biatrial.anatomy.postprocessing import tidied
 from biatrial.anatomy.protocol import Convention, Protocol
-from biatrial.anatomy.shaping import Evidence, shaped
+from biatrial.anatomy.shaping import COARSE_MM, Evidence, shaped
 from biatrial.anatomy.walls import thickness_of
 from biatrial.evaluation.metrics import dice
 from biatrial.segmentation.intensity import standardised
 from biatrial.segmentation.labelling import evidence_of, sampled_label
 from biatrial.segmentation.pipeline import Segmenter
-from biatrial.training.preprocessing import Sample
-from biatrial.training.targets import bits
+from biatrial.training.cases import Case
+from biatrial.training.targets import ANYTHING, bits
 from biatrial.volumes.grid import Grid, as_shape
 from biatrial.volumes.resample import resample
 from biatrial.volumes.structures import CAVITIES, Atrium, Structure
 from biatrial.volumes.volume import LabelMap
 
-_MOST_SCANS = 4
-_LEAST_GAIN = 0.002
-_VALVE_STEPS_MM = (-6, -3, 3, 6)
-_ODDS_FACTORS = (0.4, 0.65, 1.5)
+_MOST_CASES = 3
+_LEAST_GAIN = 0.003
+_VALVE_STEP_MM, _FARTHEST_VALVE_MM = 3, 12
+_ODDS_FACTOR, _ODDS_RANGE = 1.5, (0.25, 4)
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,15 @@ class _Trial:
     near: LabelMap
 
     @classmethod
-    def of(cls, sample: Sample, segmenter: Segmenter) -> Self | None:
+    def of(cls, case: Case, segmenter: Segmenter) -> Self | None:
         """None if the networks find nothing there."""
-        if (case := sample.region) is None:
-            return None
         grid = Grid.centred(as_shape(case.image.shape[::-1]), tuple(case.spacing[::-1]))
         values = np.zeros(256, np.uint8)
-        # A teacher's cavity holds that side's protocol where it was. Its wall, of which the
-        # person's cavity may have left only a rim, says nothing.
-        known = [s for s in Structure if s not in sample.missing or s in CAVITIES]
+        # Structures that the person left out show as voxels with a choice of classes. A teacher's
+        # cavity then holds that side's protocol where it was, but its wall may be a mere remnant.
+        sets = np.flatnonzero(np.bincount(case.allowed.ravel())[:ANYTHING])
+        left_out = np.bitwise_or.reduce(sets[np.bitwise_count(sets) > 1])
+        known = [s for s in Structure if s in CAVITIES or not left_out & bits(s)]
         values[[bits(structure) for structure in known]] = known
         label = LabelMap(values[case.allowed].T, grid.affine)
         image = standardised(torch.tensor(case.image, dtype=torch.float32, device=segmenter.device))
@@ -70,47 +72,58 @@ class _Trial:
         ]
 
 
-def calibrated(segmenter: Segmenter, samples: Sequence[Sample]) -> Protocol:
-    """The model's protocol, brought nearer to that of the last few real scans.
+def calibrated(segmenter: Segmenter, cases: Sequence[Case], deadline: float = math.inf) -> Protocol:
+    """The model's protocol, brought nearer to that of the last few cases.
 
     Walls take the thickness that the labels have. Any other number changes only if that makes the
-    drafts of those scans better, since the networks may have learned the same thing already.
+    drafts of those cases better, since the networks may have learned the same thing already.
+    Nothing more is tried after the `deadline`, which is by `time.monotonic`.
     """
-    real = [sample for sample in samples if sample.digest]
-    chosen = ([sample for sample in real if not sample.taught] or real)[-_MOST_SCANS:]
-    trials = [trial for sample in chosen if (trial := _Trial.of(sample, segmenter))]
+    trials: list[_Trial] = []
+    for case in reversed(cases[-_MOST_CASES:]):
+        if (not trials or time.monotonic() < deadline) and (trial := _Trial.of(case, segmenter)):
+            trials.append(trial)
+    parent = segmenter.model.protocol
     if not trials:
-        return segmenter.model.protocol
+        return parent
     drawn = {atrium: _measured([trial.label for trial in trials], atrium) for atrium in Atrium}
-    best = {atrium: segmenter.model.protocol[atrium] for atrium in Atrium}
-    best = {a: _with(best[a], wall_mm=drawn[a].wall_mm or best[a].wall_mm) for a in Atrium}
+    best = {a: _with(parent[a], wall_mm=drawn[a].wall_mm or parent[a].wall_mm) for a in Atrium}
+    top = dict.fromkeys(Atrium, -1.0)
 
-    def scored(conventions: dict[Atrium, Convention]) -> dict[Atrium, float]:
-        means = np.mean([trial.scores(_protocol(conventions)) for trial in trials], axis=0)
-        return dict(zip(Atrium, means.tolist(), strict=True))
-
-    options: dict[str, Callable[[Atrium], Sequence[Any]]] = {
-        "valve_mm": lambda a: [min(max(best[a].valve_mm + mm, -12), 12) for mm in _VALVE_STEPS_MM],
-        "valve_normal": lambda a: [drawn[a].valve_normal],
-        "reach_mm": lambda a: [drawn[a].reach_mm, *[None] * any(c.reach_mm for c in best.values())],
-        "wall_odds": lambda a: [
-            min(max(best[a].wall_odds * times, 0.2), 5) for times in _ODDS_FACTORS
-        ],
-    }
-    top = scored(best)
-    for name, values in options.items():
-        # The two sides hardly affect each other, so both are tried at once.
-        for pair in zip(*map(values, Atrium, strict=True), strict=True):
-            tried = {a: _with(best[a], **{name: v}) for a, v in zip(Atrium, pair, strict=True)}
-            for atrium, score in scored(tried).items():
+    def attempt(name: str, value: Callable[[Atrium], Any]) -> None:
+        """The two sides hardly affect each other, so both are tried at once."""
+        tried = {atrium: _with(best[atrium], **{name: value(atrium)}) for atrium in Atrium}
+        if time.monotonic() < deadline and (tried != best or min(top.values()) < 0):
+            scores = np.mean([trial.scores(_protocol(tried)) for trial in trials], axis=0)
+            for atrium, score in zip(Atrium, scores, strict=True):
                 if score > top[atrium] + _LEAST_GAIN:
                     best[atrium], top[atrium] = tried[atrium], score
-    return _protocol(best)
+
+    def valve(atrium: Atrium, steps: float) -> float:
+        mm = parent[atrium].valve_mm + steps * _VALVE_STEP_MM
+        return float(np.clip(mm, -_FARTHEST_VALVE_MM, _FARTHEST_VALVE_MM))
+
+    def odds(atrium: Atrium, factor: float) -> float:
+        return float(np.clip(parent[atrium].wall_odds * factor, *_ODDS_RANGE))
+
+    for steps in (0, -1, 1):
+        attempt("valve_mm", partial(valve, steps=steps))
+    attempt("valve_mm", lambda a: valve(a, 2 * np.sign(best[a].valve_mm - parent[a].valve_mm)))
+    attempt("valve_normal", lambda a: drawn[a].valve_normal)
+    attempt("reach_mm", lambda _: None)
+    attempt("reach_mm", lambda a: drawn[a].reach_mm)
+    for factor in (1 / _ODDS_FACTOR, _ODDS_FACTOR):
+        attempt("wall_odds", partial(odds, factor=factor))
+
+    # Experts place one valve several millimetres from the next, so few scans move it part way.
+    trust = len(trials) / (len(trials) + 1)
+    moved = {a: (best[a].valve_mm - parent[a].valve_mm) / _VALVE_STEP_MM for a in Atrium}
+    return _protocol({a: _with(best[a], valve_mm=valve(a, trust * moved[a])) for a in Atrium})
 
 
 def _measured(labels: Sequence[LabelMap], atrium: Atrium) -> Convention:
     """What the labels themselves show."""
-    described = [describe(label, [atrium]) for label in labels]
+    described = [describe(label, [atrium], COARSE_MM) for label in labels]
     normals = [v.normal for each in described if (v := each.openings.get(VALVES[atrium]))]
     lengths = [
         math.dist(end.centre, each.openings[vein].centre)

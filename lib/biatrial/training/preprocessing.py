@@ -13,7 +13,6 @@ from biatrial.training.cases import Case
 from biatrial.training.progress import Progress, Reporter
 from biatrial.training.targets import by_atrium, targets_of
 from biatrial.volumes.files import read_scan
-from biatrial.volumes.structures import Structure
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,6 @@ class Sample:
     digest: str | None = None
     #: It has a teacher's label and no person's, so it is never validated on.
     taught: bool = False
-    #: The structures that its label left out, where the targets only follow a teacher.
-    missing: tuple[Structure, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -64,6 +61,5 @@ class Preprocessor:
             ):
                 grid = scan.grid.axial(self.architecture.localiser_spacing_mm)
                 whole = Case.write(self.work / f"whole-{number}", scan, by_atrium(targets), grid)
-            taught, missing = label is None, tuple(known.missing)
-            samples.append(Sample(region, whole, example.patient, scan.digest(), taught, missing))
+            samples.append(Sample(region, whole, example.patient, scan.digest(), label is None))
         return samples

@@ -147,9 +147,12 @@ class Run:
             versions={"biatrial": VERSION, "torch": torch.__version__},
         )
         if not distributed.rank():
-            if model.architecture.postprocessing == "anatomy":
+            real = [each for each in samples if each.digest]
+            labelled = [each for each in real if not each.taught] or real
+            corrected = [each.region for each in labelled if each.region]
+            if corrected and model.architecture.postprocessing == "anatomy":
                 protocol = with_cpu_fallback(
-                    self.device, lambda device: calibrated(Segmenter(model, device), samples)
+                    self.device, lambda device: calibrated(Segmenter(model, device), corrected)
                 )
                 model = replace(model, protocol=protocol)
             replace(model, lineage=lineage).save(self.out)
