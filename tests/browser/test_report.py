@@ -32,7 +32,8 @@ def test_the_map_shows_scar_and_gaps_and_is_saved(browser, tmp_path):
     for view in ("From the right", "From the left"):
         page.get_by_label("Seen from").select_option(view)
         red, green, blue = saved_picture(page)[:, 400:].T
-        shares[view] = (red > 3 * green).mean(), ((green > 2 * red) & (green > 1.5 * blue)).mean()
+        outer_scar = (red > 3 * green) & (red > 110)  # the inside, seen through a valve, is darker
+        shares[view] = outer_scar.mean(), ((green > 2 * red) & (green > 1.5 * blue)).mean()
     # The ring covers 4% of the picture, and the path drawn on it a third of that.
     assert shares["From the right"][0] == pytest.approx(0.027, abs=0.007)
     assert shares["From the left"][0] < 0.003
