@@ -1,10 +1,11 @@
-"""The whole loop on real scans: the real server, the stock client, five corrections, five minutes.
+"""The whole loop on real scans: the real server, the stock client, five corrections, and Train.
 
 python -m benchmarks.loop [--keep FOLDER]
 """
 
 import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import typer
@@ -20,7 +21,7 @@ from biatrial.volumes.volume import LabelMap, Scan
 
 def main(
     corrections: int = 5,
-    minutes: float = 5,
+    minutes: float = 0,
     strategy: str = "recommended",
     keep: Path | None = None,
 ) -> None:
@@ -50,8 +51,10 @@ def main(
                 client.infer("biatrial", name, {})
                 write_volume(experts[name].read()[1], folder / "label.nii.gz")
                 print(" ", name, *client.save_label(name, str(folder / "label.nii.gz"))["notes"])
+            began = time.perf_counter()
             client.train_start("biatrial", {"minutes": minutes})
             print(" ", *server.finished_training()["details"])
+            data.show("seconds from Train to the outcome", time.perf_counter() - began, 0)
             score("after")
         if keep:
             shutil.copytree(studies / ".biatrial/models/2", keep)

@@ -5,8 +5,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import torch
-
 from biatrial.errors import BiatrialError
 
 _ATTEMPTS_AFTER_A_LOST_WORKER = 3
@@ -15,7 +13,9 @@ _ATTEMPTS_AFTER_A_LOST_WORKER = 3
 class Cluster:
     """A running Ray cluster. biatrial never starts one."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, device: str) -> None:
+        #: The name by which each worker chooses its own device.
+        self.device = device
         if address == "local":  # Ray would start one, whose head asks cloud metadata services
             raise BiatrialError("--ray needs a running cluster. Give its address, or auto.")
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -31,7 +31,7 @@ class Cluster:
             ) from error
 
     def each[Result](
-        self, function: Callable[..., Result], calls: Sequence[Sequence[Any]], device: torch.device
+        self, function: Callable[..., Result], calls: Sequence[Sequence[Any]]
     ) -> Iterator[Result]:
         """The results of the calls, as they end. Each takes up to two cores, and any GPU."""
         import ray
@@ -39,7 +39,7 @@ class Cluster:
         cores = min(2, max(node["Resources"].get("CPU", 0) for node in ray.nodes()))
         task = ray.remote(
             num_cpus=cores,
-            num_gpus=int(device.type == "cuda"),
+            num_gpus=int(self.device != "cpu" and "GPU" in ray.cluster_resources()),
             max_retries=_ATTEMPTS_AFTER_A_LOST_WORKER,
         )(lambda *arguments: function(*arguments))
         pending = [task.remote(*arguments) for arguments in calls]

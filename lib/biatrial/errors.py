@@ -32,6 +32,10 @@ class ModelError(BiatrialError):
     """A model folder is missing, damaged or unlike its description."""
 
 
+class TrainingError(BiatrialError):
+    """A run failed midway. Its checkpoints are kept."""
+
+
 class WorkspaceError(BiatrialError):
     """A workspace is damaged, or a later release wrote it."""
 

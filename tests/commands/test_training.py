@@ -137,7 +137,7 @@ def test_bad_input_is_refused_and_leaves_nothing_behind(tmp_path):
     for arguments, message in [
         (out, "--scheme"),
         (("--out", data), "already exists"),
-        ((*out, "--minutes", 0), "--minutes"),
+        ((*out, "--minutes", -1), "--minutes"),
         ((*out, "--device", "cuda:99"), "no device"),
         ((*out, "--recipe", recipe), "members.keep:"),
     ]:

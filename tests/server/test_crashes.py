@@ -27,6 +27,7 @@ def test_a_kill_during_training_loses_no_label_and_leaves_nothing_behind(studies
 
         server.start()
         assert client.auth_valid_token()
+        assert "cut off when the server stopped" in client.train_status()["details"][0]
         assert client.info()["datastore"]["completed"] == 2
         assert client.info()["serving"]["version"] == 1
 

@@ -1,20 +1,21 @@
 """What is learned from, and what is served."""
 
+import os
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from biatrial.annotation.learning.gate import is_no_worse, judge
-from biatrial.segmentation.model import STARTER, identity
+from biatrial.annotation.learning.gate import Gate, is_no_worse
+from biatrial.segmentation.model import STARTER, Model, identity
 from biatrial.simulation.phantoms import SITES, phantom
+from biatrial.workspace.verdicts import SiteResult, Verdict
+from tests.server.team import small_label, small_studies
 from tests.support import (
     command,
     dataset,
     same,
     saved,
-    scan,
     shifted,
     sides_swapped,
     truth,
@@ -36,8 +37,14 @@ def held_out(site):
     return {c.patient for part in plan_of(site).sites.values() for c in part.held_out}
 
 
+def judged(site, candidate):
+    plan = plan_of(site)
+    shutil.copytree(candidate, plan.out)
+    return Gate(plan).judge()
+
+
 def verdict_on(site, candidate):
-    return judge(replace(plan_of(site), out=candidate)).sites
+    return judged(site, candidate).sites
 
 
 def write_manifest(studies, **rows):
@@ -62,12 +69,11 @@ def test_swapped_displaced_and_unchanged_labels_are_not_learned_from(site):
 
 
 def test_a_patient_never_changes_sides(open_site, tmp_path):
-    for number in range(10):
-        saved(scan().with_voxels(scan().voxels + number), tmp_path / f"s{number}.nii")
+    small_studies(tmp_path, [f"s{number}" for number in range(10)])
     write_manifest(tmp_path, s9="s5,,")
     site, history = open_site(tmp_path), []
     for number in (8, 7, 6, 4, 5, 3, 9, 2, 1, 0, 8):
-        site.submit(f"s{number}", truth())
+        site.submit(f"s{number}", small_label())
         history.append(held_out(site))
     assert history == [set()] * 4 + [{"s5"}] * 5 + [{"s5", "s0"}] * 2
     assert len(plan_of(site).training) == 7
@@ -113,10 +119,10 @@ def test_a_site_where_the_candidate_is_worse_keeps_its_model(open_site, studies,
     site.submit("phantom-2", thin_walled)
     site.post("/api/confirm", params={"scan": "phantom-2", "revision": 1})
 
-    verdict = judge(replace(plan_of(site), out=better))
+    verdict = judged(site, better)
     site.loop.workspace.versions.add(better, 1, verdict)
     assert site.serving() == {"default": 2, "thick": 2, "thin": 1}
-    assert "At site thin, the earlier model stays" in command("models", studies).out
+    assert "At site thin, it did not pass" in command("models", studies).out
 
 
 def test_a_repeat_of_a_training_scan_is_left_out_of_the_score(open_site, studies, better):
@@ -164,9 +170,55 @@ def test_any_version_is_served_again_in_one_step_and_can_be_exported(
     assert command("models", studies, "--serve", 9).status == 2
 
 
-def test_training_starts_by_itself(open_site, studies):
-    site = open_site(studies, train_every=2)
-    site.submit("phantom-1", truth(1))
+def test_training_starts_by_itself(open_site, tmp_path):
+    site = open_site(small_studies(tmp_path), train_every=2)
+    site.submit("a", small_label())
     assert site.get("/train/").status_code == 404
-    site.submit("phantom-3", truth(3))
+    site.submit("b", small_label())
     assert site.get("/train/").json()["status"] == "RUNNING"
+
+
+def test_a_correction_that_only_erases_judges_by_what_is_drawn_falsely(open_site, studies, better):
+    write_manifest(studies, phantom_3=",,validation")
+    site = open_site(studies)
+    site.submit("phantom-1", truth(1))
+    label = site.draft("phantom-3")
+    label.voxels[:, :, label.box[2].stop - 2] = 0
+    site.submit("phantom-3", label)
+    result = verdict_on(site, better)["default"]
+    assert (result.held_out_patients, set(result.before.values())) == (1, {0})
+
+
+def test_a_site_with_no_corrections_is_judged_by_its_drafts_and_named(site, tmp_path):
+    site.submit("phantom-1", truth(1))
+    blind = Model.load()
+    for member in blind.members.values():
+        member.head.weight.data.zero_()
+    blind.save(tmp_path / "blind")
+    verdict = judged(site, tmp_path / "blind")
+    assert verdict.summary() == [
+        "At site site-a, it did not pass: it spoils the draft of an unlabelled scan.",
+        "At site site-b, it did not pass: it fits the corrections no better.",
+    ]
+
+
+def test_a_frozen_model_stays_whatever_is_trained(small):
+    command("models", small.studies, "--serve", 2, "--freeze")
+    assert small.post("/api/models/serve?version=1").status_code == 409
+    passed = SiteResult(passed=True, evidence="not yet validated", held_out_patients=0)
+    versions = small.loop.workspace.versions
+    versions.add(versions.folder(1), 2, Verdict(sites={"default": passed}))
+    assert small.serving() == {"default": 2}
+    small.post("/api/models/freeze?frozen=false")
+    assert small.post("/api/models/serve?version=3").is_success
+
+
+def test_an_outcome_is_stored_and_a_library_may_print(open_site, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('a library says hello')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    site = open_site(small_studies(tmp_path / "studies"))
+    site.submit("a", small_label())
+    job = site.train(minutes=0.001)
+    assert (job["status"], "too short" in job["details"][-1]) == ("DONE", True)
+    site.loop.stop()
+    assert open_site(site.studies).get("/train/").json() == job

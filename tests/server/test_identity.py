@@ -88,7 +88,7 @@ def test_a_corrected_spacing_is_redrafted_and_keeps_its_label(small):
     assert same(small.label("a"), label)
     assert same(read_label(small.studies / "labels/final/a.nii.gz"), label)
     (correction,) = small.loop.training.plan(1).training
-    assert same(correction.example.read()[1], label)
+    assert same(correction.read()[1], label)
     assert small.submit("a", renumbered(label, EDITED)).json()["revision"] == 2
 
 

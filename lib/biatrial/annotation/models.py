@@ -55,6 +55,21 @@ class Models:
             raise NotFoundError(f"There is no site {site!r}. The sites are {', '.join(sites)}.")
         self._versions.serve(number, None if site is None else [site])
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the served version is kept, whatever is trained."""
+        return self._versions.is_frozen
+
+    def freeze(self) -> None:
+        """Serve the current version at every site until `unfreeze`, as a study may need."""
+        if not self.is_frozen:
+            self._versions.serve(self.serving()[0])
+            self._versions.set_frozen(True)
+
+    def unfreeze(self) -> None:
+        """Let the served version change again."""
+        self._versions.set_frozen(False)
+
     def export(self, number: int, target: Path) -> list[str]:
         """Copy a version out, and return any warning about it."""
         self._versions.export(number, target)

@@ -22,8 +22,8 @@ class Settings(Strict):
     #: What the values mean in labels that name neither their segments nor their scheme.
     scheme: Scheme | None = None
     device: str = "auto"
-    #: The training budget where a request gives none.
-    minutes: float = Field(5, gt=0, le=MAX_MINUTES)
+    #: The limit on a training job where a request gives none; 0 stops when it stops improving.
+    minutes: float = Field(0, ge=0, le=MAX_MINUTES)
     #: Start training after this many new corrections; 0 waits for a person.
     train_every: int = Field(0, ge=0)
     lease_minutes: float = Field(60, gt=0, le=MAX_MINUTES)

@@ -31,13 +31,12 @@ def segment(
     """Label scans: 1 RA wall, 2 LA wall, 3 RA cavity, 4 LA cavity."""
     from biatrial.cluster import Cluster
     from biatrial.segmentation.batch import plan_outputs, segment_file, segment_files
-    from biatrial.segmentation.devices import choose_device
 
     outputs, failed = plan_outputs(scans, out, overwrite), False
     if ray:
         folder = model.absolute() if model else None
         calls = [(s.absolute(), t.absolute(), folder, device, seg) for s, t in outputs.items()]
-        results = Cluster(ray).each(segment_file, calls, choose_device(device))
+        results = Cluster(ray, device).each(segment_file, calls)
     else:
         results = segment_files(outputs, model, device, seg)
     for result in results:

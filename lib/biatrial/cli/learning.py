@@ -26,7 +26,7 @@ from biatrial.training.progress import Budget, Progress
 if TYPE_CHECKING:
     from biatrial.training.run import Run
 
-Minutes = Annotated[float, Option(help="How long to train.")]
+Minutes = Annotated[float, Option(help="A limit on all of it; 0 to stop when it stops improving.")]
 Steps = Annotated[
     int | None, Option(min=1, help="Train for steps, not minutes, so that the run is repeatable.")
 ]
@@ -36,6 +36,7 @@ Teacher = Annotated[
 RecipeName = Annotated[str, Option(help="A recipe's name, or a TOML file.")]
 
 _REPORT_SECONDS = 10
+_START_AND_EXIT_SECONDS = 4  # mostly for importing torch
 
 commands = typer.Typer()
 
@@ -46,7 +47,7 @@ def finetune(
     out: NewModel,
     model: ModelFolder = None,
     scheme: LabelScheme = None,
-    minutes: Minutes = 5,
+    minutes: Minutes = 0,
     steps: Steps = None,
     recipe: RecipeName = "finetune",
     device: Device = "auto",
@@ -58,7 +59,8 @@ def finetune(
     from biatrial.segmentation.model import STARTER
 
     examples = examples_in(dataset, scheme, unlabelled=teacher is not None)
-    with _running(recipe, _budget(minutes, steps), out, device, seed) as run:
+    budget = _budget(minutes, steps) if minutes or steps else Budget()
+    with _running(recipe, budget, out, device, seed) as run:
         run = replace(run, parent=model or STARTER, teacher=teacher)
         run.learn([example for example in examples if not example.locked])
 
@@ -98,7 +100,7 @@ def train(
             if not distributed.rank():
                 curves.add(progress)
 
-        cluster = Cluster(ray) if ray else None
+        cluster = Cluster(ray, device) if ray else None
         whole = replace(run, report=report, teacher=teacher, cluster=cluster)
         if results := train_and_score(whole, examples, folds):
             results.write(folder, folder / "predictions", dataset / "labels", scheme)
@@ -138,16 +140,20 @@ def _running(recipe: str, budget: Budget, out: Path, device: str, seed: int) -> 
     from biatrial.training.recipe import load_recipe
     from biatrial.training.run import Run
 
-    due = time.monotonic() + 2
+    due, said = time.monotonic() + 2, set()
 
     def report(progress: Progress) -> None:
         nonlocal due
+        if progress.caution and progress.caution not in said:
+            said.add(progress.caution)
+            typer.echo(progress.caution, err=True)
         if time.monotonic() > due and not distributed.rank():
             due = time.monotonic() + _REPORT_SECONDS
             typer.echo(progress, err=True)
 
     with distributed.joined(choose_device(device)) as own:
-        yield Run(load_recipe(recipe), budget, out.absolute(), own, seed=seed, report=report)
+        run = Run(load_recipe(recipe), budget, out.absolute(), own, seed=seed, report=report)
+        yield replace(run, reserved=_START_AND_EXIT_SECONDS)
         if not distributed.rank():
             lineage = read_description(out).lineage
             steps = ", ".join(f"{n} steps for the {stage}" for stage, n in lineage.steps.items())

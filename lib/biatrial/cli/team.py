@@ -40,7 +40,7 @@ def serve(
     ] = None,
     scheme: LabelScheme = None,
     device: Device = "auto",
-    minutes: Annotated[float, Option(help="How long Train takes, unless a person says.")] = 5,
+    minutes: Annotated[float, Option(help="A limit on Train; 0 lets it stop by itself.")] = 0,
     train_every: Annotated[
         int, Option(help="Train after this many new corrections; 0 for never.")
     ] = 0,
@@ -60,6 +60,9 @@ def models(
     studies: Studies,
     version: Annotated[int | None, Option("--serve", help="Serve this version.")] = None,
     site: Annotated[str | None, Option(help="With --serve: at this site alone.")] = None,
+    freeze: Annotated[
+        bool | None, Option(help="Keep one version at every site, whatever is trained later.")
+    ] = None,
     export: Annotated[
         tuple[int, Path] | None, Option(help="Copy a version to a new folder.")
     ] = None,
@@ -71,8 +74,12 @@ def models(
     opened = _open(studies, workspace)
     opened.versions.begin()
     versions = Models(opened)
+    if freeze is False:
+        versions.unfreeze()
     if version is not None:
         versions.serve(version, site)
+    if freeze:
+        versions.freeze()
     for warning in versions.export(*export) if export else ():
         typer.echo(warning, err=True)
     current, held = versions.serving()
@@ -83,6 +90,7 @@ def models(
         made = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created))
         parent = f"from model {each.parent}" if each.parent else "not trained here"
         served = f"; served at {', '.join(places)}" if places else ""
+        served += ", frozen" * (bool(places) and versions.is_frozen)
         typer.echo(
             f"Model {each.number}: {made}, {parent}, learned from {model.learned} scans{served}"
         )

@@ -33,6 +33,9 @@ class Example:
     patient: str = ""
     #: Its patient is kept for testing, and must not be learned from.
     locked: bool = False
+    #: The draft that the label began as, and the run-length encoding of what was painted in it.
+    draft: Path | None = None
+    painted: bytes | None = None
 
     def fingerprint(self) -> str:
         """Text that changes when the example does."""

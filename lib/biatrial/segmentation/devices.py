@@ -19,14 +19,19 @@ logger = logging.getLogger(__name__)
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """The device called `name`; "auto" is the GPU where there is one, else the CPU."""
+    """The device called `name`; "auto" is the GPU where there is one that works, else the CPU."""
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     present = ["cpu", *(["cuda", *gpus] if gpus else [])]
-    if name == "auto":
-        return torch.device("cuda" if gpus else "cpu")
-    if name not in present:
+    if name not in ("auto", *present):
         raise BiatrialError(f"There is no device {name!r}. Choose auto, {', '.join(present)}.")
-    return torch.device(name)
+    device = torch.device(("cuda" if gpus else "cpu") if name == "auto" else name)
+    if device.type == "cuda" and (fault := _fault_of(device)):
+        cause = f"This build of torch cannot use {device} ({fault})."
+        if name != "auto":
+            raise BiatrialError(f"{cause} Install one that fits the card and its driver.")
+        logger.warning("%s The CPU is used.", cause)
+        return CPU
+    return device
 
 
 def working_dtype(device: torch.device) -> torch.dtype:
@@ -66,3 +71,12 @@ def with_cpu_fallback[Result](
 def placed(network: nn.Module, device: torch.device) -> nn.Module:
     """A network for use on a device. Models stay on the CPU, where threads can share them."""
     return network if device == CPU else copy.deepcopy(network).to(device)
+
+
+def _fault_of(device: torch.device) -> str | None:
+    """A card or its driver may be too old for torch. One that is full for now still counts."""
+    try:
+        torch.ones(1, device=device).add_(1).item()
+    except (RuntimeError, AssertionError) as error:
+        return None if _OUT_OF_MEMORY.search(str(error)) else str(error).partition("\n")[0]
+    return None

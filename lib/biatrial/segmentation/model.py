@@ -51,7 +51,9 @@ class Lineage(Strict):
     parent: str | None = None
     #: `Volume.digest` of each scan that this model or an ancestor learned from.
     scans: tuple[str, ...] = ()
-    #: Those of them that each stage only watched its loss on.
+    #: The start of the SHA-256 of each label file that they learned from.
+    labels: tuple[str, ...] = ()
+    #: The scans that each stage only watched its loss on.
     validation: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     #: The training steps taken at each stage.
     steps: dict[str, int] = Field(default_factory=dict)

@@ -12,9 +12,10 @@ from biatrial.storage import atomic
 from biatrial.training.targets import ANYTHING, BACKGROUND, Targets
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import as_tensor, resample
-from biatrial.volumes.volume import Scan
+from biatrial.volumes.volume import LabelMap, Scan
 
 _FOCUS_POINTS = 512
+_EDITED_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,13 @@ class Case:
     folder: Path
 
     @classmethod
-    def write(cls, folder: Path, scan: Scan, targets: Targets, grid: Grid) -> Self:
-        """Store the part of a scan and of its targets that lies on `grid`, unless that is done."""
+    def write(
+        cls, folder: Path, scan: Scan, targets: Targets, grid: Grid, edited: LabelMap | None = None
+    ) -> Self:
+        """Store the part of a scan and of its targets that lies on `grid`, unless that is done.
+
+        Where a mask of what a person `edited` is given, most patches will be centred in it.
+        """
         if folder.exists():
             return cls(folder)
         image = windowed(as_tensor(resample(scan, grid)))[0].half().numpy()
@@ -34,10 +40,13 @@ class Case:
         focus = np.argwhere((allowed[:, ::2, ::2] & BACKGROUND) == 0) * (1, 2, 2)
         if not len(focus):
             focus = np.array([allowed.shape]) // 2
+        if edited and len(edits := np.argwhere(resample(edited, grid).voxels.T)):
+            rest = round(_FOCUS_POINTS * (1 - _EDITED_SHARE))
+            focus = np.concatenate([_evenly(edits, _FOCUS_POINTS - rest), _evenly(focus, rest)])
         arrays = {
             "image": image,
             "allowed": allowed,
-            "focus": focus[:: len(focus) // _FOCUS_POINTS + 1],
+            "focus": _evenly(focus, _FOCUS_POINTS),
             "spacing": grid.spacing[::-1],
         }
         with atomic(folder) as staged:
@@ -68,3 +77,7 @@ class Case:
 
     def _mapped(self, name: str) -> NDArray[Any]:
         return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
+
+
+def _evenly(points: NDArray[np.int64], count: int) -> NDArray[np.int64]:
+    return points[np.arange(count) * len(points) // count]

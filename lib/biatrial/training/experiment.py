@@ -81,7 +81,13 @@ def _cross_validate(
             run.report(replace(progress, activity=f"fold {number + 1}: {progress.activity}"))
 
         if not (out / DESCRIPTION_FILE).exists():
-            own = replace(run, out=out, budget=run.budget * (1 / folds), report=report)
+            own = replace(
+                run,
+                out=out,
+                budget=run.budget * (1 / folds),
+                report=report,
+                reserved=run.reserved / folds,
+            )
             own.learn([example for example in examples if example.patient not in unseen])
         return out, [example for example in examples if example.patient in unseen]
 

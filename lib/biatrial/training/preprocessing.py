@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from biatrial.datasets.folder import Example
 from biatrial.errors import NoAtriaError
 from biatrial.segmentation.model import Architecture
@@ -13,6 +15,9 @@ from biatrial.training.cases import Case
 from biatrial.training.progress import Progress, Reporter
 from biatrial.training.targets import by_atrium, targets_of
 from biatrial.volumes.files import read_scan
+from biatrial.volumes.labels import read_own_label
+from biatrial.volumes.rle import from_rle
+from biatrial.volumes.volume import LabelMap
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,8 @@ class Preprocessor:
                 continue
             targets = targets_of(known, draft)
             grid = region_around(targets.certain_atria(), scan.grid, self.architecture)
-            region, whole = Case.write(self.work / f"region-{number}", scan, targets, grid), None
+            edited, whole = _edited(example, known), None
+            region = Case.write(self.work / f"region-{number}", scan, targets, grid, edited)
             if self.architecture.localiser and (
                 self.localise_crops or exceeds_region(scan.grid, self.architecture)
             ):
@@ -63,3 +69,13 @@ class Preprocessor:
                 whole = Case.write(self.work / f"whole-{number}", scan, by_atrium(targets), grid)
             samples.append(Sample(region, whole, example.patient, scan.digest(), label is None))
         return samples
+
+
+def _edited(example: Example, label: LabelMap) -> LabelMap | None:
+    """A mask of what a person changed or painted. The rest of a correction is the old draft."""
+    if example.draft is None:
+        return None
+    mask = read_own_label(example.draft).placed_on(label.grid).voxels != label.voxels
+    if example.painted:
+        mask |= from_rle(example.painted, label).placed_on(label.grid).voxels > 0
+    return label.with_voxels(mask.view(np.uint8))

@@ -10,9 +10,11 @@ class Budget:
 
     seconds: float = float("inf")
     steps: float = float("inf")
+    #: How often the steps may be doubled, for as long as the networks improve quickly.
+    doublings: int = 0
 
     def __mul__(self, share: float) -> Budget:
-        return Budget(self.seconds * share, self.steps * share)
+        return Budget(self.seconds * share, self.steps * share, self.doublings)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Progress:
     step: int = 0
     loss: float | None = None
     validation_loss: float | None = None
+    #: Set where it has become clear that the time cannot be kept to.
+    caution: str | None = None
 
     def __str__(self) -> str:
         if self.seconds_left is None:
@@ -36,6 +40,8 @@ class Progress:
             f"{self.activity}: {self.done:.0%}, {minutes}:{seconds:02} left, loss {self.loss:.3f}"
         )
 
+
+TOO_SHORT = "That time is too short for the least that this job takes here, so it will run over."
 
 Reporter = Callable[[Progress], None]
 

@@ -15,21 +15,23 @@ import torch
 
 from biatrial.cluster import Cluster
 from biatrial.datasets.folder import Example
-from biatrial.errors import BiatrialError
+from biatrial.errors import BiatrialError, TrainingError
 from biatrial.networks.sliced import SliceNet
-from biatrial.segmentation.devices import with_cpu_fallback
+from biatrial.segmentation.devices import choose_device, with_cpu_fallback
 from biatrial.segmentation.model import Lineage, Model, identity
 from biatrial.segmentation.pipeline import Segmenter
 from biatrial.storage import require_vacant
-from biatrial.training import distributed
+from biatrial.training import distributed, rehearsal
 from biatrial.training.calibration import calibrated
 from biatrial.training.preprocessing import Preprocessor, Sample
-from biatrial.training.progress import Budget, Progress, Reporter, silent
+from biatrial.training.progress import TOO_SHORT, Budget, Progress, Reporter, silent
 from biatrial.training.recipe import Recipe
 from biatrial.training.stages import FUSION, stages_of
 from biatrial.training.trainer import Stage, Trainer, TrainerState
 from biatrial.version import VERSION
 
+# For fitting the protocol and writing the model.
+_CLOSING_PART, _CLOSING_SECONDS = 0.2, 15
 _SEEDING = threading.Lock()  # folds on a cluster start in threads, which share torch's generator
 
 
@@ -38,7 +40,8 @@ class Run:
     """One run's settings. After an interruption, the same run goes on from where it stopped."""
 
     recipe: Recipe
-    #: With no limit, each stage runs for the recipe's epochs.
+    #: With no limit, each stage runs for the recipe's epochs or, if it has none, until it stops
+    #: improving.
     budget: Budget
     out: Path
     device: torch.device
@@ -50,17 +53,29 @@ class Run:
     teacher: Path | None = None
     #: Where stages run side by side, if not here one after another.
     cluster: Cluster | None = None
+    #: Seconds of the budget that go to the rest of the job, before the run and after it.
+    reserved: float = 0
 
     def learn(self, examples: Sequence[Example]) -> Lineage:
         """Train on scans, and write the model.
 
-        Reading the scans counts against a budget of time, up to half of it.
+        A budget of time is for all of it, from reading the scans to writing the model.
         """
         began = time.monotonic()
         if not any(example.label for example in examples) and not (self.teacher and examples):
             raise BiatrialError("Every labelled scan is locked for testing. Change scans.csv.")
         model = self.starting_model()
         teacher = Model.load(self.teacher) if self.teacher else model if self.parent else None
+        budget = self.budget
+        if budget == Budget() and not self.recipe.has_length:
+            examples, budget = rehearsal.planned(examples, model.lineage, self.seed)
+        labels = tuple(filter(None, map(rehearsal.label_hash, examples)))
+        model = replace(
+            model,
+            lineage=model.lineage.model_copy(
+                update={"labels": tuple(sorted({*model.lineage.labels, *labels}))}
+            ),
+        )
         with self.work_folder([example.fingerprint() for example in examples]) as work:
             preprocessor = Preprocessor(
                 model.architecture,
@@ -71,9 +86,10 @@ class Run:
             with distributed.main_process_first():
                 samples = preprocessor.samples(examples, self.report)
             (reading,) = distributed.means(time.monotonic() - began)
-            seconds = max(self.budget.seconds - reading, self.budget.seconds / 2)
+            if (seconds := budget.seconds - self.reserved - reading) <= 0:
+                self.report(Progress("training", caution=TOO_SHORT))
             inherited = teacher.lineage.scans if teacher else ()
-            run = replace(self, budget=replace(self.budget, seconds=seconds))
+            run = replace(self, budget=replace(budget, seconds=max(seconds, 1e-3)))
             return run.fit(model, samples, work, inherited)
 
     def starting_model(self) -> Model:
@@ -111,6 +127,8 @@ class Run:
             work.mkdir(parents=True, exist_ok=True)
         try:
             yield work
+        except TrainingError:
+            raise
         except BiatrialError:
             shutil.rmtree(holder, ignore_errors=True)
             raise
@@ -121,16 +139,27 @@ class Run:
         self, model: Model, samples: Sequence[Sample], work: Path, scans: Sequence[str]
     ) -> Lineage:
         """Train each stage, and write the model. It learns from `scans` too, indirectly."""
+        deadline = time.monotonic() + self.budget.seconds
         stages = stages_of(model, self.recipe, samples, self.seed)
         total = sum(stage.schedule.share for stage in stages)
         ends = [sum(s.schedule.share for s in stages[:n]) / total for n in range(len(stages) + 1)]
         jobs = list(zip(stages, pairwise(ends), strict=True))
+        closing = min(self.budget.seconds * _CLOSING_PART, _CLOSING_SECONDS)
+        run = replace(self, budget=replace(self.budget, seconds=self.budget.seconds - closing))
         if self.cluster:
             # Workers leave finished checkpoints, which the loop below only has to take up.
             apart = [job for job in jobs if job[0].name != FUSION]
-            remote = replace(self, report=silent, cluster=None)
-            list(self.cluster.each(partial(remote.train_stage, work=work), apart, self.device))
-        steps = {stage.name: self.train_stage(stage, span, work).steps for stage, span in jobs}
+            remote = replace(run, report=silent, cluster=None)
+            list(self.cluster.each(partial(_on_worker, remote, self.cluster.device, work), apart))
+        steps = {}
+        for stage, (start, end) in jobs:
+            (left,) = distributed.means(deadline - closing - time.monotonic())
+            is_new = not (work / f"{stage.name}.safetensors").exists()
+            if is_new and left < run.budget.seconds * (1 - start):  # an earlier stage ran over
+                run = replace(
+                    run, budget=replace(run.budget, seconds=max(left, 1e-3) / (1 - start))
+                )
+            steps[stage.name] = run.train_stage(stage, (start, end), work).steps
 
         digests = {case: e.digest for e in samples for case in (e.region, e.whole) if e.digest}
         validated = {
@@ -139,6 +168,7 @@ class Run:
         lineage = Lineage(
             parent=identity(self.parent) if self.parent else None,
             scans=tuple(sorted({*model.lineage.scans, *scans, *digests.values()})),
+            labels=model.lineage.labels,
             validation=validated,
             steps=steps,
             seed=self.seed,
@@ -152,7 +182,8 @@ class Run:
             corrected = [each.region for each in labelled if each.region]
             if corrected and model.architecture.postprocessing == "anatomy":
                 protocol = with_cpu_fallback(
-                    self.device, lambda device: calibrated(Segmenter(model, device), corrected)
+                    self.device,
+                    lambda device: calibrated(Segmenter(model, device), corrected, deadline),
                 )
                 model = replace(model, protocol=protocol)
             replace(model, lineage=lineage).save(self.out)
@@ -165,13 +196,25 @@ class Run:
         if self.budget == Budget() and stage.schedule.epochs:
             budget = Budget(steps=stage.schedule.epochs * stage.schedule.steps_per_epoch)
 
+        done = start
+
         def report(state: TrainerState) -> None:
-            done = start + (end - start) * state.part_of(budget)
-            left = max(state.seconds / (done - start) * (1 - done), 0)
-            losses = state.loss, state.validation_loss
+            nonlocal done
+            reached = start + (end - start) * state.part_of(budget)
+            left = max(state.seconds / (reached - start) * (1 - reached), 0)
+            done = min(max(done, reached), 1)  # it waits where the budget has been doubled
+            is_too_slow = state.steps == 1 and state.seconds > budget.seconds
+            losses, caution = (
+                (state.loss, state.validation_loss),
+                TOO_SHORT if is_too_slow else None,
+            )
             self.report(
-                Progress(f"training the {stage.name}", min(done, 1), left, state.steps, *losses)
+                Progress(f"training the {stage.name}", done, left, state.steps, *losses, caution)
             )
 
         checkpoint = work / f"{stage.name}.safetensors"
         return Trainer(stage, self.device, self.seed).run(budget, checkpoint, report)
+
+
+def _on_worker(run: Run, device: str, work: Path, stage: Stage, span: tuple[float, float]) -> None:
+    replace(run, device=choose_device(device)).train_stage(stage, span, work)

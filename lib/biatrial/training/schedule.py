@@ -11,7 +11,9 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 _FEW_SCANS = 3
 _WARM_UP_STEPS = 30
-_DECAYING_PART = 0.7
+#: With no `curve`, the learning rate is at its highest until this part of the budget is spent.
+STEADY_PART = 0.3
+_WARM_UP_PART = 0.06
 _RISING_PART = 0.3
 
 
@@ -114,4 +116,5 @@ class Schedule(Strict):
                     + (highest - end) * (1 + math.cos(math.pi * (part - _RISING_PART) / span)) / 2
                 )
             case _:
-                return highest * min((step + 1) / _WARM_UP_STEPS, (1 - part) / _DECAYING_PART, 1)
+                rising = max((step + 1) / _WARM_UP_STEPS, part / _WARM_UP_PART)
+                return highest * min(rising, (1 - part) / (1 - STEADY_PART), 1)

@@ -12,8 +12,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from biatrial.errors import BiatrialError
-from biatrial.segmentation.devices import CPU, with_cpu_fallback
+from biatrial.errors import TrainingError
+from biatrial.segmentation.devices import CPU, with_cpu_fallback, working_dtype
 from biatrial.simulation.rng import Rng
 from biatrial.storage import atomic
 from biatrial.training import distributed
@@ -22,11 +22,15 @@ from biatrial.training.loss import patch_loss
 from biatrial.training.optimiser import Optimiser
 from biatrial.training.patches import draw_patch, fitted
 from biatrial.training.progress import Budget
-from biatrial.training.schedule import UNCHANGED, Augmentation, Schedule
+from biatrial.training.schedule import STEADY_PART, UNCHANGED, Augmentation, Schedule
 
 _CHECKPOINT_SECONDS = 20
 _CHECKPOINT_PAUSE_FACTOR = 30  # large networks are saved less often
 _VALIDATION_PATCHES = 24
+_PROBE_PATCHES = 4
+# Training goes on for twice as long if its last doubling took this much off the loss.
+_WORTHWHILE_GAIN = 0.1
+_MOST_OVERFLOWS = 20
 
 
 @dataclass(frozen=True)
@@ -52,10 +56,20 @@ class TrainerState:
     best_loss: float = math.inf
     epochs_since_best: int = 0
     stopped_early: bool = False
+    #: How often the budget has been doubled, and the loss on some fixed patches at the last look.
+    doublings: int = 0
+    probe_loss: float | None = None
+    looks: int = 0
 
     def part_of(self, budget: Budget) -> float:
         """From 0 to 1."""
-        shares = (self.steps / budget.steps, self.seconds / budget.seconds, self.stopped_early)
+        steps = budget.steps * 2**self.doublings
+        next_step = self.seconds / max(self.steps, 1)  # which must end in time too
+        shares = (
+            self.steps / steps,
+            (self.seconds + next_step) / budget.seconds,
+            self.stopped_early,
+        )
         return min(max(shares), 1)
 
 
@@ -94,18 +108,26 @@ class Trainer:
     ) -> None:
         """Spend the rest of the budget on a device, and leave the networks on the CPU."""
         if device != self._device and distributed.world_size() > 1:
-            raise BiatrialError(f"{self._device} is out of memory. Free it, and run this again.")
+            raise TrainingError(f"{self._device} is out of memory. Free it, and run this again.")
         self._device = device
         self._optimiser.move_to(device)
         began, due = time.monotonic() - state.seconds, state.seconds + _CHECKPOINT_SECONDS
+        overflows = 0
         while (part := state.part_of(budget)) < 1:
             loss = self._step(state.steps, self._schedule.rate_at(state.steps, part))
             loss, state.seconds = distributed.means(loss, time.monotonic() - began)
-            if not math.isfinite(loss):
-                raise BiatrialError("Training diverged. Lower the recipe's learning_rate.")
             state.steps += 1
-            state.loss += (loss - state.loss) / min(state.steps, 100)
-            if state.steps % self._schedule.steps_per_epoch == 0 or state.part_of(budget) == 1:
+            # In float16 a step may overflow, and the optimiser then leaves it out.
+            overflows = 0 if math.isfinite(loss) else overflows + 1
+            if overflows > _MOST_OVERFLOWS * (working_dtype(device) == torch.float16):
+                raise TrainingError("Training diverged. Lower the recipe's learning_rate.")
+            if not overflows:
+                state.loss += (loss - state.loss) / min(state.steps, 100)
+            self._consider_doubling(state, budget)
+            # A last validation only chooses among weights, so one that is the first can wait.
+            is_useful = budget.seconds == math.inf or state.validation_loss is not None
+            is_last = is_useful and state.part_of(budget) == 1
+            if is_last or state.steps % self._schedule.steps_per_epoch == 0:
                 self._validate(state)
             if (
                 checkpoint
@@ -140,22 +162,39 @@ class Trainer:
         for network in self._stage.networks.values():
             yield patch_loss(network, image, allowed, self._schedule.loss, rng)
 
-    @torch.no_grad()
-    def _validate(self, state: TrainerState) -> None:
-        """Score the same few patches, of patients that are not learned from."""
-        if not (cases := self._stage.validation):
+    def _consider_doubling(self, state: TrainerState, budget: Budget) -> None:
+        """Look halfway to where the learning rate begins to fall, and there."""
+        due = budget.steps * STEADY_PART * 2 ** (state.looks - 1)
+        if (
+            state.doublings == budget.doublings
+            or state.looks > state.doublings + 1
+            or state.steps < due
+        ):
             return
+        loss = self._loss_on(self._stage.cases, _PROBE_PATCHES)
+        if state.probe_loss is not None and loss < state.probe_loss * (1 - _WORTHWHILE_GAIN):
+            state.doublings += 1
+        state.probe_loss, state.looks = loss, state.looks + 1
+
+    @torch.no_grad()
+    def _loss_on(self, cases: Sequence[Case], patches: int) -> float:
+        """On the same few patches each time, of the last cases first."""
         self._module.eval()
         losses = [
-            each
-            for number in range(
-                min(_VALIDATION_PATCHES, self._schedule.steps_per_epoch, state.steps)
-            )
-            for each in self._losses(
-                cases[number % len(cases)], UNCHANGED, Rng(number, device=self._device)
+            loss
+            for number in range(patches)
+            for loss in self._losses(
+                cases[-1 - number % len(cases)], UNCHANGED, Rng(number, device=self._device)
             )
         ]
-        (loss,) = distributed.means(torch.stack(losses).mean().item())
+        return distributed.means(torch.stack(losses).mean().item())[0]
+
+    def _validate(self, state: TrainerState) -> None:
+        """Score patients that are not learned from."""
+        if not (cases := self._stage.validation):
+            return
+        patches = min(_VALIDATION_PATCHES, self._schedule.steps_per_epoch, state.steps)
+        loss = self._loss_on(cases, patches)
         state.validation_loss = loss
         if patience := self._schedule.patience:
             state.epochs_since_best += 1

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from biatrial.errors import NotFoundError
+from biatrial.errors import ConflictError, NotFoundError
 from biatrial.storage import atomic, require_vacant
 from biatrial.workspace.database import Database
 from biatrial.workspace.verdicts import Verdict
@@ -46,9 +46,11 @@ class Versions:
             )
             for digest in model.lineage.scans:
                 self._database.insert("learned", version=number, digest=digest)
+            if self.is_frozen:
+                return number
             if verdict is None:
                 self.serve(number)
-            elif any(result.passed for result in verdict.sites.values()):
+            elif verdict.is_progress:
                 held = {
                     s: self.served_at(s) for s, result in verdict.sites.items() if not result.passed
                 }
@@ -95,6 +97,15 @@ class Versions:
         held = dict(map(tuple, self._database.run("SELECT site, version FROM serving")))
         return held.pop(_OTHER_SITES), held
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether what is served may not change."""
+        return bool(self._database.setting("frozen"))
+
+    def set_frozen(self, is_frozen: bool) -> None:
+        """Store that."""
+        self._database.put("settings", name="frozen", value=is_frozen)
+
     def served_at(self, site: str) -> int:
         """The version that drafts a site's scans."""
         current, held = self.serving()
@@ -104,6 +115,10 @@ class Versions:
         """Serve a version at some sites, or everywhere."""
         self._require(number)
         with self._database.transaction():
+            if self.is_frozen:
+                raise ConflictError(
+                    "The served model is frozen. Run `biatrial models --no-freeze`."
+                )
             if sites is None:
                 self._database.run("DELETE FROM serving")
             for site in [_OTHER_SITES] if sites is None else sites:

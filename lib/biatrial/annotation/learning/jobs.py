@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -51,6 +51,14 @@ class Job:
     verdict: Verdict | None = None
     #: How it ended, in sentences.
     outcome: list[str] = field(default_factory=list)
+    #: What has gone otherwise than was asked.
+    cautions: list[str] = field(default_factory=list)
+
+    def note(self, progress: Progress) -> None:
+        """Take in a report."""
+        self.progress = replace(progress, done=max(progress.done, self.progress.done))
+        if progress.caution and progress.caution not in self.cautions:
+            self.cautions.append(progress.caution)
 
 
 _STORED = TypeAdapter(Job)

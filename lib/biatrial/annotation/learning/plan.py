@@ -13,22 +13,7 @@ from biatrial.workspace.records import ScanRecord
 from biatrial.workspace.revisions import Revision
 from biatrial.workspace.workspace import Workspace
 
-_UNLABELLED_PER_SITE = 3
-
-
-@dataclass(frozen=True)
-class Correction:
-    """A person's label, with its scan and the draft that it started from."""
-
-    scan: Path
-    label: Path
-    draft: Path | None
-    patient: str
-
-    @property
-    def example(self) -> Example:
-        """The scan and the label, for reading."""
-        return Example(self.scan, self.label, Scheme.FOUR_CLASS, self.patient)
+_UNLABELLED_PER_SITE = 2
 
 
 @dataclass(frozen=True)
@@ -36,8 +21,8 @@ class SitePlan:
     """One site's part."""
 
     served: Path
-    training: list[Correction] = field(default_factory=list)
-    held_out: list[Correction] = field(default_factory=list)
+    training: list[Example] = field(default_factory=list)
+    held_out: list[Example] = field(default_factory=list)
     unlabelled: list[Path] = field(default_factory=list)
 
 
@@ -47,12 +32,13 @@ class Plan:
 
     parent: Path
     out: Path
+    #: A limit on the whole job, or 0.
     minutes: float
     device: str
     sites: dict[str, SitePlan]
 
     @property
-    def training(self) -> list[Correction]:
+    def training(self) -> list[Example]:
         """The corrections of all sites that the candidate learns from."""
         return [correction for site in self.sites.values() for correction in site.training]
 
@@ -82,20 +68,21 @@ def draw_up(
     seen = {patient_key(scan.patient) for scan in everybody if scan.digest in learned}
     held_out = held_out_patients(everybody)
 
-    sites: dict[str, SitePlan] = {}
-    for scan, revision in ((s.scan, s.revision) for s in usable(statuses) if s.revision):
-        if scan.site not in sites:
-            sites[scan.site] = SitePlan(versions.folder(held.get(scan.site, current)))
+    names = sorted({status.scan.site for status in statuses})
+    sites = {name: SitePlan(versions.folder(held.get(name, current))) for name in names}
+    corrected = [(status.scan, status.revision) for status in usable(statuses) if status.revision]
+    for scan, revision in sorted(corrected, key=lambda pair: pair[1].created):
         correction = _correction(workspace, scan, revision)
         if not held_out.get(correction.patient):
             sites[scan.site].training.append(correction)
         elif correction.patient not in seen:
             sites[scan.site].held_out.append(correction)
-    for status in statuses:
-        is_plain = status.state in (State.DRAFTED, State.TAKEN) and not status.scan.locked
-        site = sites.get(status.scan.site)
-        if is_plain and status.draft and site and len(site.unlabelled) < _UNLABELLED_PER_SITE:
-            site.unlabelled.append(workspace.scans.file(status.scan))
+    for status in sorted(statuses, key=lambda status: status.draft is None):
+        scan, site = status.scan, sites[status.scan.site]
+        is_waiting = status.state in (State.NEW, State.DRAFTED, State.TAKEN) and not scan.locked
+        is_here = status.draft or not workspace.archive
+        if is_waiting and is_here and len(site.unlabelled) < _UNLABELLED_PER_SITE:
+            site.unlabelled.append(workspace.scans.file(scan))
 
     plan = Plan(versions.folder(current), workspace.training / "candidate", minutes, device, sites)
     if not plan.training:
@@ -106,11 +93,13 @@ def draw_up(
     return plan
 
 
-def _correction(workspace: Workspace, scan: ScanRecord, revision: Revision) -> Correction:
+def _correction(workspace: Workspace, scan: ScanRecord, revision: Revision) -> Example:
     drafts = workspace.drafts
-    return Correction(
+    return Example(
         workspace.scans.file(scan),
         workspace.revisions.file(scan, revision),
-        drafts.file(scan, drafts.get(scan, revision.draft)) if revision.draft else None,
+        Scheme.FOUR_CLASS,
         patient_key(scan.patient),
+        draft=drafts.file(scan, drafts.get(scan, revision.draft)) if revision.draft else None,
+        painted=workspace.revisions.painted(revision),
     )

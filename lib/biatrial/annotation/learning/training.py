@@ -25,6 +25,11 @@ from biatrial.workspace.workspace import Workspace
 
 TRAINER = "biatrial"
 
+_NOT_SERVED = {
+    False: "The earlier model stayed in service.",
+    True: "The served model is frozen, so it stayed in service.",
+}
+
 
 class Training:
     """A workspace's training jobs."""
@@ -48,6 +53,8 @@ class Training:
     def start(self, minutes: float | None = None) -> Job:
         """Start fine-tuning on every usable correction, and return at once.
 
+        `minutes` is a limit on the whole job. With 0, it stops when it stops improving.
+
         Raises:
             ConflictError: if there is none, or training is running.
             TableError: if the manifest may lock a patient in a way that cannot be read.
@@ -59,7 +66,11 @@ class Training:
                 "There is nothing to learn from yet. Correct a draft and submit it first. Drafts "
                 "that were accepted unchanged, flagged labels and test patients do not count."
             )
-        job = Job(TRAINER, {"minutes": minutes or self._settings.minutes}, self._device)
+        job = Job(
+            TRAINER,
+            {"minutes": self._settings.minutes if minutes is None else minutes},
+            self._device,
+        )
         return self.jobs.start(job, self._fine_tune)
 
     def start_other(self, trainer: str, options: dict[str, Any], command: Sequence[str]) -> Job:
@@ -129,9 +140,9 @@ class Training:
             child = self.jobs.spawn(job, command, pass_fds=[theirs.fileno()])
         with child, ours:
             try:
-                ours.send(plan)
+                ours.send((plan, job.started))
                 while isinstance(message := ours.recv(), Progress):
-                    job.progress = message
+                    job.note(message)
             except EOFError, ConnectionError:
                 raise BiatrialError("Its process ended early; see the server's output.") from None
         if isinstance(message, Verdict):
@@ -143,10 +154,14 @@ class Training:
         job.version = self._workspace.versions.add(plan.out, int(plan.parent.name), verdict)
         shutil.rmtree(plan.out)
         learned = len(plan.training)
+        models = Models(self._workspace)
+        sites = [site for site, number in models.by_site().items() if number == job.version]
+        is_frozen = self._workspace.versions.is_frozen
         left_out = [s.scan.id for s in self._worklist.all() if s.revision and s.scan.error]
         return [
             f"Model {job.version} learned from {learned} corrected scan{'s' * (learned != 1)}.",
             *verdict.summary(),
+            f"It went into service at {', '.join(sites)}." if sites else _NOT_SERVED[is_frozen],
             *([f"Left out, as they cannot be read: {', '.join(left_out)}."] if left_out else []),
-            *Models(self._workspace).warnings(job.version),
+            *models.warnings(job.version),
         ]

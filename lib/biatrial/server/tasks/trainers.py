@@ -17,7 +17,7 @@ from biatrial.server.context import Params, parse_params
 class TrainParams(Params):
     """There is nothing to tune but the time."""
 
-    minutes: float | None = Field(None, gt=0, le=MAX_MINUTES)
+    minutes: float | None = Field(None, ge=0, le=MAX_MINUTES)
 
 
 class FineTuning:
@@ -61,7 +61,8 @@ def describe(job: Job) -> dict[str, Any]:
         "request": {"model": job.trainer, **job.options},
         "start_ts": _timestamp(job.started),
         "end_ts": job.ended and _timestamp(job.ended),
-        "details": [str(job.progress)] if running else job.outcome,
+        "details": [*([str(job.progress)] if running else job.outcome), *job.cautions],
+        "cautions": job.cautions,
         "device": job.device,
         "activity": job.progress.activity,
         "percent": _percent(job),

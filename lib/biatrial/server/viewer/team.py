@@ -54,6 +54,7 @@ class ModelTable:
 
     versions: list[ModelRow]
     sites: dict[str, int]
+    is_frozen: bool
 
 
 @router.get("/worklist")
@@ -118,7 +119,7 @@ def training_state(loop: TheLoop) -> dict[str, Any]:
 def models(loop: TheLoop) -> ModelTable:
     """Every version, and where each is served."""
     rows = [ModelRow(**vars(m.version), scans=m.scans, summary=m.notes) for m in loop.models.all()]
-    return ModelTable(rows, loop.models.by_site())
+    return ModelTable(rows, loop.models.by_site(), loop.models.is_frozen)
 
 
 @router.post("/models/serve", dependencies=[Depends(require_admin)])
@@ -126,6 +127,12 @@ def serve_version(loop: TheLoop, version: int, site: str | None = None) -> None:
     """Serve a version at one site, or everywhere."""
     loop.models.serve(version, site)
     loop.wake()
+
+
+@router.post("/models/freeze", dependencies=[Depends(require_admin)])
+def freeze(loop: TheLoop, frozen: bool = True) -> None:
+    """Keep the current version at every site, or stop doing so."""
+    (loop.models.freeze if frozen else loop.models.unfreeze)()
 
 
 @router.get("/progress")

@@ -1,0 +1,83 @@
+"""How the store's work grows from 300 labelled scans to 3,000. Ten times as long is linear.
+
+python -m benchmarks.scale
+"""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from fastapi.testclient import TestClient
+
+from benchmarks import data
+from biatrial.annotation.loop import Loop
+from biatrial.annotation.settings import Settings
+from biatrial.server.application import create_app
+from biatrial.volumes.files import write_volume
+from biatrial.volumes.volume import LabelMap, Volume
+from biatrial.workspace.revisions import Provenance
+
+SIZES = (300, 3000)
+
+
+def labelled_studies(folder: Path, count: int) -> Loop:
+    """Tiny scans, each with a row in the table and all but ten with a revision."""
+    rng, affine = np.random.default_rng(0), np.diag([2.0, 2, 2, 1])
+    for number in range(count):
+        write_volume(
+            Volume(rng.integers(0, 99, (4, 4, 4), np.uint8), affine), folder / f"{number}.nii"
+        )
+    rows = [f"{number},p{number // 2},site {number % 3}\n" for number in range(count)]
+    (folder / "scans.csv").write_text("".join(["id,patient,site\n", *rows]))
+    loop = Loop(folder, Settings(ahead=0, device="cpu"))
+    label = LabelMap(np.full((4, 4, 4), 4, np.uint8), affine)
+    with loop.workspace.database.transaction():
+        for number in range(10, count):
+            scan = loop.studies.get(str(number))
+            loop.workspace.revisions.add(scan, label, Provenance("simulated"))
+            loop.mirroring.synchronise(scan)
+    return loop
+
+
+def seconds(action: Callable[[], object]) -> float:
+    """The least processor time of three tries."""
+    tries = []
+    for _ in range(3):
+        began = time.process_time()
+        action()
+        tries.append(time.process_time() - began)
+    return min(tries)
+
+
+def timed(loop: Loop) -> dict[str, float]:
+    """Each action's time."""
+    client = TestClient(create_app(loop, public=False), "http://localhost")
+    pages = ("/api/worklist", "/api/progress", "/api/models", "/info/", "/datastore/label?label=20")
+    actions = {path: partial(client.get, path) for path in pages} | {
+        "listing the folder": loop.workspace.scans.refresh,
+        "opening a scan": partial(client.post, "/api/open?scan=20"),
+        "the next scan": partial(client.post, "/activelearning/recommended"),
+        "looking for background work": loop.prefetcher.step,
+        "planning a run": partial(loop.training.plan, 0),
+    }
+    return {title: seconds(action) for title, action in actions.items()}
+
+
+def main() -> None:
+    """Print the seconds at each size, and their ratio."""
+    results = []
+    for count in SIZES:
+        folder = Path(tempfile.mkdtemp())
+        results.append(timed(labelled_studies(folder, count)))
+        shutil.rmtree(folder)
+    for title in results[0]:
+        small, large = (result[title] for result in results)
+        data.show(title, [small, large, large / small])
+
+
+if __name__ == "__main__":
+    main()
