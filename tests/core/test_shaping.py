@@ -2,17 +2,21 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
 from biatrial.anatomy.description import Opening
 from biatrial.anatomy.openings import describe
+from biatrial.anatomy.parts import parts_of
 from biatrial.anatomy.protocol import Convention, Protocol
 from biatrial.anatomy.shaping import Evidence, shaped
 from biatrial.anatomy.walls import thickness_of
+from biatrial.simulation.rng import Rng
+from biatrial.volumes.grid import Grid
 from biatrial.volumes.morphology import grown_in_plane
-from biatrial.volumes.structures import Atrium
+from biatrial.volumes.structures import CAVITIES, Atrium
+from biatrial.volumes.volume import LabelMap
 from tests.core.test_anatomy import GRID, MITRAL, POINTS, RADIUS, left_atrium
 from tests.support import label_maps
 
@@ -69,3 +73,18 @@ def test_veins_reach_as_far_as_the_protocol_says_and_the_scan_shows(asked, drawn
     ends = [np.linalg.norm(end.centre) - RADIUS - 1 for end in anatomy.ends.values()]
     assert ends == pytest.approx([drawn] * 4, abs=3.5)
     assert Opening.LEFT_APPENDAGE in anatomy.openings
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 999), st.floats(-0.5, 1), st.sampled_from([(2, 2, 2.5), (1.5, 3, 6)]))
+def test_any_lumpy_evidence_gives_whole_cavities_with_parts(seed, level, spacing):
+    grid, rng = Grid.centred((44, 40, 20), spacing), Rng(seed)
+    right, left, wall = (rng.field((20, 40, 44), (7, 8, 9)).numpy().T - level for _ in range(3))
+    lead = {Atrium.RA: np.minimum(right, right - left), Atrium.LA: np.minimum(left, left - right)}
+    own = LabelMap((lead[Atrium.LA] > 0) * np.uint8(4), grid.affine)
+    convention = Convention(wall_mm=3, valve_mm=seed % 9 - 4, reach_mm=seed % 20)
+    label = shaped(
+        Evidence(grid, lead, wall.clip(0, 1), left, own), Protocol(RA=convention, LA=convention)
+    )
+    assert all(ndimage.label(label.voxels == cavity)[1] <= 1 for cavity in CAVITIES)
+    assert np.array_equal(parts_of(label).voxels > 0, label.voxels > 2)

@@ -95,13 +95,11 @@ class _Piece:
         return [self._as_branch()]
 
     def _as_branch(self) -> Branch:
-        base = self.heights <= 2 * self.step
+        base = self.heights <= max(2 * self.step, self.heights.min() + self.step)
         ostium = Plane.at(self.points[base].mean(0), self._rise(base), self.width_mm / 2)
         *_, last = self.onward(self.length_mm - 3 * self.step)
-        tip = (
-            np.linalg.norm(self.points - last.points.mean(0), axis=1)
-            < last.width_mm / 2 + self.step
-        )
+        from_tip = np.linalg.norm(self.points - last.points.mean(0), axis=1)
+        tip = from_tip <= from_tip.min() + last.width_mm / 2 + self.step
         end = Plane.at(last.points.mean(0), self._rise(tip), last.width_mm / 2)
         return Branch(
             ostium.moved(-self.step), end.moved(end.height(last.points).max()), self.length_mm
@@ -109,7 +107,7 @@ class _Piece:
 
     def _rise(self, around: Mask) -> Points:
         """The direction in which the height rises fastest, at the heights of some points."""
-        near = abs(self.heights - self.heights[around].mean()) <= 3 * self.step
+        near = around | (abs(self.heights - self.heights[around].mean()) <= 3 * self.step)
         offsets = self.points[near] - self.points[near].mean(0)
         slope = offsets.T @ self.heights[near] + (0, 0, 1e-9)
         return np.asarray(np.linalg.pinv(_scatter(offsets) + np.eye(3)) @ slope)

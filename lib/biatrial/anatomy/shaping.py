@@ -67,9 +67,10 @@ def shaped(evidence: Evidence, protocol: Protocol) -> LabelMap:
                 _set_reach(cavity, coarse, evidence, atrium, convention.reach_mm)
         cavities[atrium] = cavity
 
-    right, left = cavities.values()
-    apart = {Atrium.RA: right & ~grown_in_plane(left, grid, _LEAST_SEPTUM_MM), Atrium.LA: left}
-    whole = {atrium: filled_in_plane(best_piece(mask, mask)) for atrium, mask in apart.items()}
+    right, left = cavities[Atrium.RA], cavities[Atrium.LA]
+    left = filled_in_plane(best_piece(left, left))
+    right = filled_in_plane(right) & ~grown_in_plane(left, grid, _LEAST_SEPTUM_MM)
+    whole = {Atrium.RA: best_piece(right, right), Atrium.LA: left}
     return with_walls(whole, bare, valves, grid, protocol, evidence.label)
 
 

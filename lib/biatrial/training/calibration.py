@@ -29,6 +29,7 @@ from biatrial.volumes.volume import LabelMap
 
 _MOST_CASES = 3
 _LEAST_GAIN = 0.003
+_WALL_SPREAD_MM = 0.8  # by which one site's scans differ among themselves
 _VALVE_STEP_MM, _FARTHEST_VALVE_MM = 3, 12
 _ODDS_FACTOR, _ODDS_RANGE = 1.5, (0.25, 4)
 
@@ -75,8 +76,8 @@ class _Trial:
 def calibrated(segmenter: Segmenter, cases: Sequence[Case], deadline: float = math.inf) -> Protocol:
     """The model's protocol, brought nearer to that of the last few cases.
 
-    Walls take the thickness that the labels have. Any other number changes only if that makes the
-    drafts of those cases better, since the networks may have learned the same thing already.
+    Walls take the labels' thickness, if that plainly differs. Any other number changes only if
+    that improves the drafts of those cases, since the networks may have learned the same already.
     Nothing more is tried after the `deadline`, which is by `time.monotonic`.
     """
     trials: list[_Trial] = []
@@ -87,7 +88,7 @@ def calibrated(segmenter: Segmenter, cases: Sequence[Case], deadline: float = ma
     if not trials:
         return parent
     drawn = {atrium: _measured([trial.label for trial in trials], atrium) for atrium in Atrium}
-    best = {a: _with(parent[a], wall_mm=drawn[a].wall_mm or parent[a].wall_mm) for a in Atrium}
+    best = {a: _with(parent[a], wall_mm=_wall_mm(parent[a], drawn[a])) for a in Atrium}
     top = dict.fromkeys(Atrium, -1.0)
 
     def attempt(name: str, value: Callable[[Atrium], Any]) -> None:
@@ -115,10 +116,22 @@ def calibrated(segmenter: Segmenter, cases: Sequence[Case], deadline: float = ma
     for factor in (1 / _ODDS_FACTOR, _ODDS_FACTOR):
         attempt("wall_odds", partial(odds, factor=factor))
 
-    # Experts place one valve several millimetres from the next, so few scans move it part way.
+    # What suits one patient may not suit the next, so few scans move these only part of the way.
     trust = len(trials) / (len(trials) + 1)
-    moved = {a: (best[a].valve_mm - parent[a].valve_mm) / _VALVE_STEP_MM for a in Atrium}
-    return _protocol({a: _with(best[a], valve_mm=valve(a, trust * moved[a])) for a in Atrium})
+    for atrium in Atrium:
+        old, new = parent[atrium], best[atrium]
+        best[atrium] = _with(
+            new,
+            valve_mm=round(old.valve_mm + trust * (new.valve_mm - old.valve_mm), 1),
+            wall_odds=round(old.wall_odds * (new.wall_odds / old.wall_odds) ** trust, 2),
+        )
+    return _protocol(best)
+
+
+def _wall_mm(parent: Convention, drawn: Convention) -> float | None:
+    if parent.wall_mm and drawn.wall_mm and abs(parent.wall_mm - drawn.wall_mm) < _WALL_SPREAD_MM:
+        return parent.wall_mm
+    return drawn.wall_mm or parent.wall_mm
 
 
 def _measured(labels: Sequence[LabelMap], atrium: Atrium) -> Convention:
