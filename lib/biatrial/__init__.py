@@ -120,18 +120,23 @@ def cohort(
     scheme: str | None = None,
     *,
     workspace: Location | None = None,
+    drafts: bool = False,
+    flagged: bool = False,
     meshes: Location | None = None,
     edge_mm: float = EDGE_MM,
     **thresholds: Any,
 ) -> list[dict[str, Any]]:
     """Measure many scans into a table, as rows that `pandas.DataFrame` takes.
 
-    Every row has every column. A scan that cannot be measured has its reason under "error".
+    Every scan has a row, and every row has every column. A scan that is left out has the reason
+    under "excluded", and one that cannot be measured under "error".
 
     Args:
         folder: a studies folder or archive, a data set, or a folder of labels.
         scheme: as for `measure`.
         workspace: the workspace, if it is not in the studies folder.
+        drafts: in a studies folder, also measure the drafts of scans that have no label.
+        flagged: there, also measure flagged labels that nobody has confirmed.
         meshes: a folder in which each scan gets a folder of meshes.
         edge_mm: the length of their edges.
         **thresholds: as for `measure`.
@@ -148,19 +153,21 @@ def cohort(
     meshing = Meshing.parse(edge_mm=edge_mm)
 
     def save(measurement: Measurement) -> None:
-        if meshes:
-            write_meshes(measurement, Path(meshes, measurement.name), meshing)
+        write_meshes(measurement, Path(meshes or "", measurement.name), meshing)
 
+    saver = save if meshes else None
     if workspace or Path(folder, ".biatrial").is_dir():
         from biatrial.annotation.loop import Loop
-        from biatrial.annotation.measuring import cohort_of
+        from biatrial.annotation.measuring import Inclusion, cohort_of
         from biatrial.annotation.settings import Settings
 
         settings = Settings(workspace=Path(workspace) if workspace else None, scheme=known)
-        rows = list(cohort_of(Loop(fspath(folder), settings), limits, save))
+        loop = Loop(fspath(folder), settings)
+        rows = list(cohort_of(loop, limits, Inclusion(drafts, flagged), saver))
     else:
-        rows = list(folder_rows(Path(folder), known, limits, save))
-    blank = dict.fromkeys(column for row in rows for column in row)
+        rows = list(folder_rows(Path(folder), known, limits, saver))
+    widest_first = sorted(rows, key=len, reverse=True)  # so that the columns are in their order
+    blank = dict.fromkeys(column for row in widest_first for column in row)
     return [blank | row for row in rows]
 
 

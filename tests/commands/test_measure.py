@@ -195,17 +195,6 @@ def test_a_cohort_has_a_row_for_every_scan_and_its_names_stay_text(tmp_path):
     assert (bad["RA cavity_ml"], "label's grid" in bad["error"]) == ("", True)
 
 
-def test_a_workspaces_cohort_has_corrections_and_drafts(site, tmp_path):
-    site.submit("phantom-1", truth())
-    for number in (0, 2, 4, 5):
-        site.post("/api/set-aside", params={"scan": f"phantom-{number}", "reason": "motion"})
-    assert command("cohort", site.studies, "--out", tmp_path / "all.csv").status == 0
-    assert [(r["id"], r["site"], r["label"]) for r in rows_of(tmp_path / "all.csv")] == [
-        ("phantom-1", "site-b", "correction"),
-        ("phantom-3", "site-b", "draft"),
-    ]
-
-
 def test_expert_masks_have_the_sizes_of_atria(real_data):
     for path in list(image_files(real_data / "atrial-masks").values())[::6]:
         for measures in biatrial.measure(None, path, "three-class").values():

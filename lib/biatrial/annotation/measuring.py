@@ -1,28 +1,147 @@
-"""Measuring the labels that a workspace holds."""
+"""Measuring the labels that a workspace holds, and the table of a study."""
 
+import hashlib
+import json
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import partial
 
+import numpy as np
+
+from biatrial.annotation.bases import base_of
 from biatrial.annotation.loop import Loop
-from biatrial.datasets.cohort import Row, Saver, cohort_row
+from biatrial.datasets.cohort import Numbers, Row, Saver, cohort_row, entry_cells, numbers_of
+from biatrial.errors import BiatrialError
 from biatrial.measurement.measurement import Measurement
 from biatrial.measurement.thresholds import Thresholds
+from biatrial.storage import write_bytes
+from biatrial.version import VERSION
+from biatrial.volumes.morphology import grown
 from biatrial.volumes.origin import Origin
+from biatrial.volumes.structures import WALLS
+from biatrial.volumes.volume import LabelMap
+from biatrial.workspace.records import ScanRecord
+from biatrial.workspace.revisions import Revision
+
+# A wall counts as drawn once a person has painted or erased this much of it, in it or beside it.
+_DRAWN_SHARE = 0.25
+_BESIDE_WALL_MM = 1
+
+
+@dataclass(frozen=True)
+class Inclusion:
+    """What a study's table measures besides the labels that people stand by."""
+
+    drafts: bool = False
+    flagged: bool = False
 
 
 def measurement_of(loop: Loop, scan_id: str, thresholds: Thresholds) -> Measurement:
     """A scan with its newest label; with its draft if it has none."""
-    workspace, record = loop.workspace, loop.mirroring.synchronised(scan_id)
-    if revision := workspace.revisions.latest(record):
-        label, origin = workspace.revisions.read(record, revision), revision.origin
-    else:
-        label, origin = workspace.drafts.read(record, loop.drafter.draft(record)), Origin.DRAFT
-    return Measurement.of(scan_id, workspace.scans.read(record), label, origin, thresholds)
+    record = loop.mirroring.synchronised(scan_id)
+    return _measurement(loop, record, loop.workspace.revisions.latest(record), thresholds)
 
 
-def cohort_of(loop: Loop, thresholds: Thresholds, save: Saver | None = None) -> Iterator[Row]:
-    """A row for each scan that is not set aside."""
-    for scan in loop.workspace.scans.all():
-        if scan.set_aside is None:
-            load = partial(measurement_of, loop, scan.id, thresholds)
-            yield cohort_row(scan.id, scan.entry, load, save)
+def cohort_of(
+    loop: Loop, thresholds: Thresholds, inclusion: Inclusion, save: Saver | None = None
+) -> Iterator[Row]:
+    """A row for each scan. One that is not measured says why, under `excluded` or `error`."""
+    workspace = loop.workspace
+    waiting, refused = loop.mirroring.outside()
+    newest = workspace.revisions.newest()
+    for scan in workspace.scans.all():
+        revision = newest.get(scan.key)
+        if scan.id in waiting or (not scan.verified and (revision or inclusion.drafts)):
+            try:
+                scan = loop.mirroring.synchronised(scan.id)
+            except BiatrialError as error:
+                yield entry_cells(scan.id, scan.entry) | {"error": str(error)}
+                continue
+            revision = workspace.revisions.latest(scan)
+            if not revision:
+                refused |= loop.mirroring.outside(scan.id)[1]
+        row = entry_cells(scan.id, scan.entry) | _provenance(revision)
+        if reason := _exclusion(scan, revision, inclusion, refused.get(scan.id)):
+            yield row | {"excluded": reason, "error": None}
+            continue
+        load = partial(_measurement, loop, scan, revision, thresholds)
+        if revision and not save:
+            numbers = partial(_remembered, loop, scan, revision, thresholds)
+        else:
+            numbers = partial(numbers_of, load, save)
+        row |= {"excluded": None} | cohort_row(scan.id, scan.entry, numbers)
+        if not revision and not row["error"]:
+            row["drafted by"] = loop.drafter.draft(scan).origin
+        yield row
+
+
+def _provenance(revision: Revision | None) -> Row:
+    if revision is None:
+        return {"state": "draft"} | dict.fromkeys(("reader", "revision", "date", "drafted by"))
+    state = "accepted draft" if revision.accepted else "corrected"
+    return {
+        "state": f"flagged: {revision.flag}" if revision.needs_confirmation else state,
+        "reader": revision.author,
+        "revision": revision.number,
+        "date": _date(revision),
+        "drafted by": revision.draft_origin,
+    }
+
+
+def _exclusion(
+    scan: ScanRecord, revision: Revision | None, inclusion: Inclusion, refusal: str | None
+) -> str | None:
+    if scan.set_aside is not None:
+        return f"It is set aside: {scan.set_aside}"
+    if revision is None:
+        return None if inclusion.drafts else refusal or "Nobody has submitted its label."
+    if revision.needs_confirmation and not inclusion.flagged:
+        return "Its label is flagged, and nobody has confirmed it."
+    return None
+
+
+def _measurement(
+    loop: Loop, scan: ScanRecord, revision: Revision | None, thresholds: Thresholds
+) -> Measurement:
+    workspace = loop.workspace
+    of = partial(Measurement.of, scan.id, workspace.scans.read(scan), thresholds=thresholds)
+    if revision is None:
+        draft = loop.drafter.draft(scan)
+        found = of(workspace.drafts.read(scan, draft), Origin.DRAFT)
+        return replace(found, source=f"Drafted by {draft.origin}.", doubt=draft.warning)
+    label = workspace.revisions.read(scan, revision)
+    anatomy = loop.bases.marks(scan, base_of(revision)).anatomy
+    drawn = _wall_is_drawn(loop, scan, revision, label)
+    return replace(
+        of(label, revision.origin, anatomy=anatomy, wall_drawn=drawn),
+        source=f"{revision.title}, on {_date(revision)}.",
+        doubt=f"The label is flagged: {revision.flag}" if revision.needs_confirmation else None,
+    )
+
+
+def _wall_is_drawn(loop: Loop, scan: ScanRecord, revision: Revision, label: LabelMap) -> bool:
+    wall = np.isin(label.voxels[label.box], WALLS)
+    painted = loop.bases.painted(scan, base_of(revision), label)[label.box]
+    touched = painted & grown(wall, label.grid, _BESIDE_WALL_MM) if wall.any() else wall
+    return bool(touched.sum() >= _DRAWN_SHARE * wall.sum())
+
+
+def _remembered(
+    loop: Loop, scan: ScanRecord, revision: Revision, thresholds: Thresholds
+) -> Numbers:
+    """A revision never changes, so its numbers are kept beside it, where a purge finds them."""
+    workspace = loop.workspace
+    about = VERSION, scan.digest, scan.geometry, revision.checksum, revision.confirmed, thresholds
+    digest = hashlib.sha256(repr(about).encode()).hexdigest()[:16]
+    path = workspace.scans.folder(scan.key) / f"measures-{revision.number}-{digest}.json"
+    if not path.exists():
+        content = json.dumps(_measurement(loop, scan, revision, thresholds).as_json()).encode()
+        with workspace.database.transaction():
+            workspace.scans.stored(scan.key)  # it may have been purged meanwhile
+            write_bytes(path, content)
+    return json.loads(path.read_bytes())
+
+
+def _date(revision: Revision) -> str:
+    return datetime.fromtimestamp(revision.created, UTC).date().isoformat()

@@ -1,6 +1,7 @@
 """Commands that measure labels."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -111,6 +112,12 @@ def cohort(
     out: Annotated[Path, Option(help="The new CSV file.")],
     scheme: LabelScheme = None,
     workspace: WorkspaceFolder = None,
+    drafts: Annotated[
+        bool, Option("--drafts", help="In a studies folder, also measure scans with no label.")
+    ] = False,
+    flagged: Annotated[
+        bool, Option("--flagged", help="There, also measure flagged labels that are unconfirmed.")
+    ] = False,
     meshes: Annotated[
         Path | None, Option(help="Write each scan's meshes to a folder within this one.")
     ] = None,
@@ -122,16 +129,19 @@ def cohort(
     depth_mm: Depth = DEPTH_MM,
 ) -> None:
     """Measure many scans into one table, a row for each."""
+    from biatrial.datasets.cohort import by_site
     from biatrial.datasets.timepoints import paired_differences
     from biatrial.tables import as_csv
 
-    paired = out.with_stem(f"{out.stem}-differences")
-    for taken in filter(Path.exists, (out, paired)):
+    paired, sites = (out.with_stem(f"{out.stem}-{name}") for name in ("differences", "sites"))
+    for taken in filter(Path.exists, (out, paired, sites)):
         raise ConflictError(f"{taken}: it already exists. Choose a new file for the table.")
     rows = biatrial.cohort(
         folder,
         scheme,
         workspace=workspace,
+        drafts=drafts,
+        flagged=flagged,
         meshes=meshes,
         edge_mm=edge_mm,
         presets=presets or (),
@@ -144,11 +154,35 @@ def cohort(
     if pairs := paired_differences(rows):
         write_bytes(paired, as_csv(pairs))
         typer.echo(f"{paired}: {len(pairs)} differences from a patient's first time point.")
+    if len(summary := by_site(rows)) > 1:
+        write_bytes(sites, as_csv(summary))
+        typer.echo(f"{sites}: a summary of {len(summary)} sites.")
     errors = [row["error"] for row in rows if row["error"]]
     for error in errors:
         typer.echo(error, err=True)
-    typer.echo(f"{out}: {len(rows) - len(errors)} of {len(rows)} scans measured.")
+    for reason, count in Counter(row["excluded"] for row in rows if row.get("excluded")).items():
+        typer.echo(f"Left out {count}: {reason}")
+    typer.echo(f"{out}: {sum(site['measured'] for site in summary)} of {len(rows)} scans measured.")
     raise typer.Exit(2 if errors else 0)
+
+
+@commands.command()
+def agreement(
+    first: Annotated[Path, Argument(help="One reader's folder of labels, or a DATASET.")],
+    second: Annotated[Path, Argument(help="Another's labels of the same scans, by name.")],
+    scheme: LabelScheme = None,
+    as_json: AsJson = False,
+    plot: Annotated[Path | None, Option(help="Draw Bland-Altman plots in a new PNG file.")] = None,
+) -> None:
+    """Compare two readers: Dice and HD95, and each measure's ICC and limits of agreement."""
+    from biatrial.datasets.readers import Readings
+
+    if plot and plot.exists():
+        raise ConflictError(f"{plot}: it already exists. Choose a new file for the plots.")
+    readings = Readings.read(first, second, scheme)
+    if plot:
+        write_bytes(plot, readings.bland_altman_png())
+    typer.echo(json.dumps(readings.as_json(), indent=2) if as_json else readings.as_text())
 
 
 def _require_report(path: Path) -> None:

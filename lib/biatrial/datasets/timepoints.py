@@ -3,11 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
+from biatrial.datasets.cohort import Row
 from biatrial.text import normalised_name
-
-type Row = dict[str, Any]
 
 _HEADINGS = ("timepoint", "time point")
 _FIRST = ("pre", "before", "base", "bl", "screening")

@@ -7,7 +7,7 @@ import numpy as np
 
 from biatrial.measurement.blood import POOL_INSET_MM, BloodPool
 from biatrial.measurement.surface import Floats, Surface
-from biatrial.measurement.thresholds import Thresholds as Thresholds
+from biatrial.measurement.thresholds import Thresholds
 from biatrial.volumes.origin import Origin
 
 _DEPTH_STEP_MM = 0.25

@@ -92,6 +92,10 @@ class Measurement:
     chambers: dict[Atrium, Chamber]
     #: Whether the wall was drawn, or else made from the cavity at a set width.
     wall_drawn: bool
+    #: Which revision or draft the label is, where a workspace knows.
+    source: str | None = None
+    #: Why the label should not be trusted.
+    doubt: str | None = None
 
     @classmethod
     def of(
@@ -192,6 +196,8 @@ class Measurement:
             gaps=dict.fromkeys(PAIRS) if atrium is Atrium.LA else None,
             notes=[f"The label has no {s.title}." for s in atrium.value if s in label.missing],
         )
+        if self.doubt:
+            found.notes.insert(0, self.doubt)
         if found.cut_off:
             found.notes.append("The edge of the scan cuts it off, so its sizes are lower bounds.")
         if surface := chamber.surface:

@@ -51,7 +51,7 @@ class Reading:
         if reading.fibrosis.percent < _HARDLY_ANY_PERCENT:
             reading.notes.append("Hardly any wall is enhanced, as also in a scan that is not LGE.")
         if origin is Origin.DRAFT:
-            reading.notes.append("Fibrosis is from a draft, whose wall nobody has checked.")
+            reading.notes.append("Fibrosis is from a draft, whose wall nobody has corrected.")
         return reading
 
     @cached_property
