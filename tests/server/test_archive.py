@@ -150,7 +150,7 @@ def test_a_studys_lge_is_offered_only_if_it_is_plain(orthanc, proxy, archive, tm
     assert (tags.patient, tags.columns["Date"]) == (PATIENT_ID, "2024-01-31")
 
     (archive.root / "scans.csv").write_text(f"id,site\n{uids[3]},North\n")
-    assert "whole heart" in titles(Archive(proxy.url, tmp_path / "workspace").listing())[0]
+    assert uids[3] in Archive(proxy.url, tmp_path / "workspace").listing()
 
 
 @pytest.mark.parametrize("flat", [True, False])

@@ -1,6 +1,8 @@
 import logging
 import shutil
 
+import numpy as np
+import pydicom
 import pytest
 import SimpleITK
 
@@ -9,6 +11,7 @@ from biatrial.volumes.files import read_scan
 from biatrial.volumes.labels import read_label
 from tests.dicom import INSTITUTION, LOGIN, PATIENT_ID, Orthanc, write_enhanced, write_series
 from tests.server.clients import as_label
+from tests.server.team import small_scan
 from tests.support import command, dices, eventually, renumbered, same, scan, scan_file, truth
 
 
@@ -34,7 +37,8 @@ def test_folders_of_dicom_among_the_studies(open_site, studies):
 
     site.submit("visit__lge", truth())
     assert site.train()["status"] == "DONE"
-    assert "enhanced, visit/lge" in command("purge", studies, PATIENT_ID, "--yes").out
+    left = command("purge", studies, PATIENT_ID, "--yes").out.partition("yours to delete")[2]
+    assert ("enhanced" in left, "visit/lge" in left) == (True, True)
 
 
 def test_dicom_can_be_uploaded_as_files_or_as_a_zip(site, tmp_path):
@@ -49,6 +53,29 @@ def test_dicom_can_be_uploaded_as_files_or_as_a_zip(site, tmp_path):
     for draft in (site.draft("visit 2"), site.draft("visit 3"), as_label(lent, ".nrrd")):
         assert dices(draft, expected).min() > 0.98
     assert "single slice" in site.put("/datastore/image?image=one", files=slices[:1]).text
+
+
+def test_a_person_picks_among_an_uploads_series_and_only_that_is_kept(small, tmp_path):
+    files = write_series(small_scan(1), tmp_path / "up", SeriesDescription="whole heart")
+    files += (wanted := write_series(small_scan(2), tmp_path / "up"))
+    form = [("file", (file.name, file.read_bytes())) for file in files]
+    refusal = small.put("/datastore/image?image=visit", files=form)
+    ((key, title),) = (pair for pair in refusal.json()["series"].items() if "3D IR" in pair[1])
+    assert (refusal.status_code, title.split()[-1] in [f.name for f in wanted]) == (422, True)
+    assert small.put(f"/datastore/image?image=visit&series={key}", files=form).is_success
+    assert len(list((small.studies / "visit").iterdir())) == len(wanted)
+    assert np.array_equal(read_scan(small.studies / "visit").voxels, small_scan(2).voxels)
+
+
+def test_a_series_in_doubt_is_not_offered_until_it_is_picked(small):
+    for number, title in enumerate(("whole heart", "3D IR")):
+        write_series(small_scan(number), small.studies / f"0/{title}", SeriesDescription=title)
+    small.loop.workspace.scans.refresh()
+    assert "Several series of its study" in small.worklist()["0__3D IR"]["notes"][0]
+    assert small.next()["id"] == "a"
+    (small.studies / "scans.csv").write_text("id,site\n0__3D IR,North\n")
+    small.loop.workspace.scans.refresh()
+    assert small.next(who="bob")["id"] == "0__3D IR"
 
 
 def test_a_header_can_be_uploaded_with_its_data(site, tmp_path):
@@ -74,11 +101,16 @@ def test_the_loop_on_an_archive_that_goes_down(open_site, orthanc, tmp_path, mon
     assert site.submit(uids[0], label).is_success
     assert site.get("/info/").json()["datastore"] == {"total": 3, "completed": 1}
     assert site.post(f"/infer/biatrial?image={uids[1]}").status_code == 424
-    eventually(lambda: "will be sent later" in caplog.text)
+    eventually(lambda: "has not reached the archive" in str(site.worklist()[uids[0]]["notes"]))
 
     orthanc.__enter__()
     (seg,) = eventually(lambda: orthanc.segmentations(tmp_path))
     assert same(read_label(seg), label)
+    assert pydicom.dcmread(seg).SeriesDescription == "biatrial correction, revision 1"
+    eventually(lambda: "archive" not in str(site.worklist()[uids[0]]["notes"]))
+    row = site.worklist()[uids[0]]
+    assert (row["patient"], row["details"]["Description"]) == (PATIENT_ID, "3D IR")
+    assert "3D IR" not in caplog.text
     assert site.train()["status"] == "DONE"
     assert PATIENT_ID.casefold() not in caplog.text.casefold()
     assert PATIENT_ID.casefold() not in (tmp_path / "workspace/models/2/model.json").read_text()

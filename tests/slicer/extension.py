@@ -56,7 +56,9 @@ class Extension:
             return info.get("checksum", own) == own
 
         if not ((cached := self.folder / Path(info["name"]).name).exists() and matches()):
-            self.scene.download(f"{self.url}/datastore/image?image={quote_plus(scan_id)}", cached)
+            address = f"{self.url}/datastore/image?image={quote_plus(scan_id)}"
+            if failure := self.scene.download(address, cached):
+                raise ConnectionError(failure)
         assert matches()
         return cached
 

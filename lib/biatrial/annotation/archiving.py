@@ -19,20 +19,20 @@ class SegUploader:
     def __init__(self, workspace: Workspace, archive: Archive) -> None:
         self._workspace = workspace
         self._archive = archive
-        self._complaints: set[str] = set()
 
     def send_one(self) -> bool:
-        """Whether a revision was sent."""
+        """Whether a revision was sent. The worklist shows why one was not."""
+        unsent = self._archive.unsent
         for revision in self._workspace.revisions.all():
             if not revision.archived and revision.author != OUTSIDE_AUTHOR:
                 try:
                     self._send(revision)
                 except BiatrialError as error:
-                    if str(error) not in self._complaints:
+                    if str(error) not in unsent.values():
                         logger.warning("A label is kept, and will be sent later. %s", error)
-                    self._complaints.add(str(error))
+                    unsent[revision.scan] = str(error)
                 else:
-                    self._complaints.clear()
+                    unsent.pop(revision.scan, None)
                     return True
         return False
 

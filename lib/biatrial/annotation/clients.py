@@ -12,9 +12,8 @@ from biatrial.annotation.bases import Bases, base_of, mask_rle
 from biatrial.annotation.drafter import Drafter
 from biatrial.annotation.mirroring import Mirroring
 from biatrial.annotation.submissions import Receipt, Submission, Submissions
-from biatrial.editing.history import History, Points
+from biatrial.editing.history import History, Request
 from biatrial.errors import NoAtriaError
-from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap
 from biatrial.workspace.checkouts import Base, Checkout
 from biatrial.workspace.drafts import DraftRecord
@@ -82,54 +81,54 @@ class Clients:
         """
         scan = self._mirroring.synchronised(scan_id)
         label, checkout = label.placed_on(scan.blank.grid), self._checkout_of(scan, user)
-        painted = mask_rle(self._history(scan, checkout).painted_in(label), label)
+        history = self._history(scan, checkout)
+        painted = mask_rle(history.painted_in(label), label)
         given = Submission(label, user, checkout.base, painted, minutes=minutes)
         with self._submissions.lock:
             revision = earlier = self._workspace.revisions.latest(scan)
             if revision is None or not self._submissions.repeats(scan, given, revision):
                 revision = self._submissions.store(scan, given, overrule)
-            self._workspace.checkouts.add(scan, user, base_of(revision), revision.number, False)
+            after = self._workspace.checkouts.add(
+                scan, user, base_of(revision), revision.number, False
+            )
+        if lost := history.lost_from(label):  # so that the advice below can be followed
+            self._remember(scan, after, history)
         receipt = self._submissions.acknowledge(scan, revision, label)
+        notes = []
         if earlier and earlier.number not in (revision.number, checkout.seen):
-            note = (
+            notes.append(
                 f"{earlier.author} had already labelled this scan. "
                 f"That is kept, as revision {earlier.number}."
             )
-            return replace(receipt, notes=[note, *receipt.notes])
-        return receipt
+        if lost:
+            counts = " and ".join(f"{count} voxels of the {s.title}" for s, count in lost.items())
+            notes.append(
+                f"Part of a tool's edit is not in this label: {counts}, which lay in another "
+                "segment. To keep it, run that tool on every segment, from the last in the list "
+                "to the first, and submit again."
+            )
+        return replace(receipt, notes=[*notes, *receipt.notes])
 
-    def edit(
-        self,
-        scan_id: str,
-        user: str,
-        label: LabelMap,
-        selected: Structure | None,
-        marks: tuple[Points, Points] | None = None,
-    ) -> LabelMap:
-        """Refine a label or, given `marks`, click on it.
-
-        Args:
-            scan_id: the scan.
-            user: whose label it is.
-            label: as it is now.
-            selected: the one structure that the client will take from the reply; None for all.
-            marks: world positions that are the selected structure, and those that are not.
-        """
+    def edit(self, scan_id: str, user: str, request: Request, refine: bool) -> LabelMap:
+        """Refine a person's label, or else click on it."""
         scan = self._workspace.scans.verified(scan_id)
         checkout = self._checkout_of(scan, user)
         if checkout.base == Base():
             raise NoAtriaError(f"{scan.id}: it has no draft to correct. Submit a label first.")
         history = self._history(scan, checkout)
-        if marks is None:
-            history = history.refined(label, selected, self._drafter.refiner(scan))
+        if refine:
+            history = history.refined(request, self._drafter.refiner(scan))
         else:
-            history = history.clicked(label, selected, marks)
+            history = history.clicked(request)
+        self._remember(scan, checkout, history)
+        return history.expected
+
+    def _remember(self, scan: ScanRecord, checkout: Checkout, history: History) -> None:
         with self._lock:
             self._histories[key := (checkout.id, checkout.base, scan.geometry)] = history
             self._histories.move_to_end(key)
             if len(self._histories) > _REMEMBERED:
                 self._histories.popitem(last=False)
-        return history.expected
 
     def _checkout_of(self, scan: ScanRecord, user: str) -> Checkout:
         """Without logins, Slicer does not say who it is when it downloads a label."""

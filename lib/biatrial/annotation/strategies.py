@@ -44,7 +44,7 @@ class _Merit:
 
 def waiting(statuses: list[ScanStatus]) -> list[ScanStatus]:
     """The scans that may be handed out."""
-    return [status for status in statuses if status.state in (State.NEW, State.DRAFTED)]
+    return [s for s in statuses if s.state in (State.NEW, State.DRAFTED) and not s.scan.awaits_pick]
 
 
 def ranked(statuses: list[ScanStatus], strategy: Strategy) -> list[tuple[ScanStatus, str]]:

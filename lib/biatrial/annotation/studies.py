@@ -4,6 +4,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image
 
 from biatrial.segmentation.intensity import windowed
 from biatrial.storage import atomic
+from biatrial.volumes.formats import nrrd
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import as_tensor, resample
 from biatrial.volumes.volume import Scan
@@ -28,6 +30,7 @@ class Studies:
         self._scans = workspace.scans
         #: Holds what need not outlive the server.
         self.scratch = workspace.scratch
+        self._as_nrrd = lru_cache(2)(lambda key, stamp: nrrd.encode(self.read(self.stored(key))))
         # A browser asks for six at once. Each reads a whole scan, on cores that people need.
         self._one_thumbnail = threading.Lock()
 
@@ -58,6 +61,10 @@ class Studies:
     def read(self, scan: ScanRecord) -> Scan:
         """Its voxels."""
         return self._scans.read(scan)
+
+    def as_nrrd(self, scan: ScanRecord) -> bytes:
+        """For clients, which take one file. It is the same each time, so it has a checksum."""
+        return self._as_nrrd(scan.key, scan.stamp)
 
     def thumbnail(self, scan_id: str) -> Path:
         """A PNG of the middle of a scan. It is quickest to make while the scan is in memory."""

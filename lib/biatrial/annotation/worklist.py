@@ -27,6 +27,7 @@ from biatrial.workspace.workspace import Workspace
 # Scans from one scanner lie closer than this to one another.
 _UNFAMILIAR_DISTANCE = 0.15
 _UNFAMILIAR = "Its resolution, noise or contrast is unlike any scan the model learned from."
+_TO_PICK = "It is not offered as the next scan: open it yourself if it is the one."
 _REPLACED = "The scan's file has changed since it was labelled, so that label is not used."
 _LATE_VALIDATION = (
     "It is marked `validation`, and is no longer learned from. But the served model has learned "
@@ -132,6 +133,8 @@ class Worklist:
         statuses = self.all()
         taken = sum(status.state is State.TAKEN for status in statuses)
         cause = f"all are labelled or set aside, but for {taken} taken"
+        if doubted := sum(s.scan.awaits_pick and not s.labelled for s in statuses):
+            cause += f" and {doubted} series to pick among on the worklist"
         logger.info("There is no scan to offer: %s.", cause if statuses else "the folder has none")
         return None
 
@@ -198,7 +201,11 @@ class Worklist:
             stored, version = embeddings.get(scan.key), held.get(scan.site, current)
             embedding = np.frombuffer(stored, np.float32) if stored else None
             remarks = [refused[scan.id]] if scan.id in refused else []
+            if workspace.archive and (reason := workspace.archive.unsent.get(scan.key)):
+                remarks.append(f"Its label has not reached the archive, and is kept. {reason}")
             if scan.key not in newest:
+                if scan.awaits_pick:
+                    remarks.append(f"{scan.doubt} {_TO_PICK}")
                 if scan.id in replaced:
                     remarks.append(_REPLACED)
                 if embedding is not None and _is_unfamiliar(embedding, familiar(version)):

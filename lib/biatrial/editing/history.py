@@ -1,9 +1,12 @@
 """The tools, for a client that sends a label and nothing of how it came to be, as 3D Slicer does.
 
 What the person painted is worked out: it is whatever differs from the label that they last had.
+
+Slicer takes one segment from a reply, and lets it overlap the others. When it exports them, the
+later in its list hides the earlier. So a tool's result is kept, and handed out a segment at a time.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -23,71 +26,116 @@ type Refiner = Callable[[Canvas, LabelMap], LabelMap]
 
 
 @dataclass(frozen=True, eq=False)
+class Request:
+    """What a client sends to a tool."""
+
+    label: LabelMap
+    #: The one structure that the client will take from the reply; None for all.
+    selected: Structure | None
+    #: World positions that are the selected structure, and those that are not.
+    marks: tuple[Points, Points]
+    #: The client's segments, each of which hides those before it.
+    order: Sequence[Structure] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class History:
-    """One person's work on one scan. A reply changes one structure or, with none selected, all."""
+    """One person's work on one scan."""
 
     #: What they were given, with what clicks have made of it.
     base: LabelMap
-    #: The last reply: the label as the client should have it, unless the person has painted since.
+    #: The label as the client would export it after the last reply.
     expected: LabelMap
+    #: Bit `s` of a voxel is set where the client's segment `s` has it, hidden or not.
+    segments: NDArray[np.uint8]
     painted: Mask
-    #: Where a reply lies over another segment, and so either may come back.
-    overlaps: Mask
+    #: All that the last tool made, and whether that was Refine.
+    result: LabelMap | None = None
+    is_refined: bool = False
+    #: The structures that the person has asked a tool for.
+    asked: frozenset[Structure] = frozenset()
 
     @classmethod
     def begun(cls, label: LabelMap, painted: Mask) -> Self:
         """From what the person was given."""
-        return cls(label, label, painted, np.zeros_like(painted))
+        return cls(label, label, _bits(label.voxels), painted)
 
     def painted_in(self, label: LabelMap) -> Mask:
         """All that the person has painted, given the label as it is now."""
-        changed = label.voxels != self.expected.voxels
-        return self.painted | changed & ~(self.overlaps & (label.voxels > 0))
+        return self.painted | self._changed(label)
 
-    def refined(self, label: LabelMap, selected: Structure | None, refine: Refiner) -> History:
-        """After Refine."""
-        label = self._placed(label)
-        painted = self.painted_in(label)
-        # The corrected slices among the base's, so that the four structures' replies fit together.
-        canvas, base = Canvas.of(label, painted), self.base.reoriented("LPS")
-        start = np.where(canvas.drawn.any((0, 1)), canvas.label.voxels, base.voxels)
-        result = refine(replace(canvas, label=base.with_voxels(start)), self.base)
-        return self._after(label, result, painted, selected)
+    def lost_from(self, label: LabelMap) -> dict[Structure, int]:
+        """How many voxels that a tool gave each structure, when asked, have not reached a label."""
+        if self.result is None:
+            return {}
+        lost = self.result.voxels[(self.result.voxels != label.voxels) & ~self._changed(label)]
+        return {s: count for s in sorted(self.asked) if (count := int((lost == s).sum()))}
 
-    def clicked(
-        self, label: LabelMap, selected: Structure | None, marks: tuple[Points, Points]
-    ) -> History:
-        """After pushing a structure over the first world positions, and away from the second."""
-        label = self._uncovered(self._placed(label), np.concatenate(marks))
-        if selected is None or not any(map(len, marks)):
+    def refined(self, request: Request, refine: Refiner) -> History:
+        """After Refine. It runs once for all the structures, until the person paints again."""
+        now = self._caught_up(request)
+        if not now.is_refined:
+            canvas, base = Canvas.of(now.expected, now.painted), self.base.reoriented("LPS")
+            start = np.where(canvas.drawn.any((0, 1)), canvas.label.voxels, base.voxels)
+            result = refine(replace(canvas, label=base.with_voxels(start)), self.base)
+            now = replace(now, result=result.placed_on(self.base.grid), is_refined=True)
+        return now._handed_out(request)
+
+    def clicked(self, request: Request) -> History:
+        """After pushing a structure as the marks say. With none, it follows the earlier clicks."""
+        now, has_marks = self._caught_up(request), any(map(len, request.marks))
+        if request.selected is None or not (has_marks or self.result):
             raise BiatrialError("Select a structure, and scribble where it is or where it is not.")
-        painted = self.painted_in(label)
-        canvas = Canvas.of(label, painted)
-        for points, inside in zip(marks, (True, False), strict=True):
+        start = now.result or now.expected
+        if self.is_refined:  # of which the person may want only some
+            wanted = np.isin(start.voxels, list(self.asked))
+            start = start.with_voxels(np.where(wanted, start.voxels, now.expected.voxels))
+        canvas = Canvas.of(start, now.painted)
+        for points, inside in zip(request.marks, (True, False), strict=True):
             for stroke in canvas.strokes(points):
-                canvas = replace(canvas, label=click(canvas, stroke, selected, inside))
-        after = self._after(label, canvas.label, painted, selected)
-        reply = after.expected.voxels
-        base = np.where(reply != label.voxels, reply, self.base.voxels)
-        return replace(after, base=self.base.with_voxels(base))
+                canvas = replace(canvas, label=click(canvas, stroke, request.selected, inside))
+        result = canvas.label.placed_on(start.grid)
+        base = np.where(result.voxels != start.voxels, result.voxels, self.base.voxels)
+        now = replace(now, base=self.base.with_voxels(base), result=result, is_refined=False)
+        return now._handed_out(request)
 
-    def _placed(self, label: LabelMap) -> LabelMap:
-        if label.is_empty:
-            raise LabelError(f"{label.name}: the label is empty. Run the model first.")
-        return label.placed_on(self.base.grid)
+    def _changed(self, label: LabelMap) -> Mask:
+        """Where segments overlap, either may come back."""
+        return (label.voxels != self.expected.voxels) & (_bits(label.voxels) & self.segments == 0)
 
-    def _uncovered(self, label: LabelMap, scribbled: Points) -> LabelMap:
-        """A scribble hides the label beneath it, which is taken to be unchanged."""
-        under = tuple(Canvas(label, self.painted).voxels_at(scribbled).T)
+    def _caught_up(self, request: Request) -> History:
+        """With what has been painted since. A scribble hides the label, taken to be unchanged."""
+        if request.label.is_empty:
+            raise LabelError(f"{request.label.name}: the label is empty. Run the model first.")
+        label = request.label.placed_on(self.base.grid)
+        under = tuple(Canvas(label, self.painted).voxels_at(np.concatenate(request.marks)).T)
         voxels = label.voxels.copy("K")
         voxels[under] = np.where(voxels[under], voxels[under], self.expected.voxels[under])
-        return label.with_voxels(voxels)
+        changed = self._changed(label := label.with_voxels(voxels))
+        result = self.result and label.with_voxels(np.where(changed, voxels, self.result.voxels))
+        return replace(
+            self,
+            expected=label,
+            segments=np.where(changed, _bits(voxels), self.segments),
+            painted=self.painted | changed,
+            result=result,
+            is_refined=self.is_refined and not changed.any(),
+        )
 
-    def _after(
-        self, label: LabelMap, result: LabelMap, painted: Mask, selected: Structure | None
-    ) -> History:
-        before, reply = label.voxels, result.placed_on(label.grid).voxels
-        if selected:
-            reply = np.where(reply == selected, reply, before * (before != selected))
-        overlaps = self.overlaps | (reply != before) & (before > 0) & (reply > 0)
-        return History(self.base, label.with_voxels(reply), painted, overlaps)
+    def _handed_out(self, request: Request) -> History:
+        """The reply leaves out what a later segment would hide, so what is seen is what is sent."""
+        result, selected = self.result or self.expected, request.selected
+        if selected is None:
+            return replace(self, expected=result, segments=_bits(result.voxels))
+        order = [s for s in Structure if s not in (*request.order, selected)] + [*request.order]
+        order += [selected] * (selected not in order)
+        later = sum(1 << s for s in order[order.index(selected) + 1 :])
+        mask = (result.voxels == selected) & (self.segments & later == 0)
+        segments = self.segments & ~np.uint8(1 << selected) | mask * np.uint8(1 << selected)
+        on_top = [next((s for s in order[::-1] if bits >> s & 1), 0) for bits in range(32)]
+        expected = result.with_voxels(np.array(on_top, np.uint8)[segments])
+        return replace(self, expected=expected, segments=segments, asked=self.asked | {selected})
+
+
+def _bits(voxels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return np.left_shift(np.uint8(1), voxels) & np.uint8(0b11110)

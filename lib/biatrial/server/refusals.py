@@ -16,6 +16,7 @@ from biatrial.errors import (
     WorkspaceError,
     describe_invalid,
 )
+from biatrial.server.uploads import PickSeriesError
 
 _STATUS = {
     ArchiveError: 424,
@@ -56,6 +57,8 @@ def _explain(request: Request, error: Exception) -> JSONResponse:
             return JSONResponse({"detail": error.detail}, error.status_code, error.headers)
         case RequestValidationError():
             return JSONResponse({"detail": describe_invalid(error)}, 422)
+        case PickSeriesError():
+            return JSONResponse({"detail": str(error), "series": error.series}, 422)
         case BiatrialError():
             status = next(code for kind, code in _STATUS.items() if isinstance(error, kind))
             return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, status)

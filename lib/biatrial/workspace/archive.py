@@ -17,7 +17,7 @@ from biatrial.datasets.manifest import find_manifest, read_manifest, scan_key
 from biatrial.errors import ArchiveError, BiatrialError, ConflictError
 from biatrial.storage import atomic
 from biatrial.volumes.files import write_volume
-from biatrial.volumes.formats.choosing import LEAST_SLICES, Summary, doubts
+from biatrial.volumes.formats.choosing import ANOTHER_IS_LGE, LEAST_SLICES, Summary, doubts
 from biatrial.volumes.formats.frames import Frame
 from biatrial.volumes.labels import import_label
 from biatrial.volumes.origin import Origin
@@ -40,6 +40,8 @@ class Archive:
     def __init__(self, url: str, home: Path) -> None:
         self.root = home.resolve() / "archive"
         self.root.mkdir(parents=True, exist_ok=True)
+        #: Why a SEG has not been stored, by its scan's key.
+        self.unsent: dict[str, str] = {}
         self._client = Client(url)
         self._listed: dict[str, Found] | ArchiveError = {}
         self._listed_until = self._no_asking_until = 0.0
@@ -108,9 +110,9 @@ class Archive:
                 if is_used and not (self.root / uid / _ASKED).exists():
                     with self._fetching[uid]:
                         self._ask_for_label(study, uid)
-                doubt = "" if scan_key(uid) in named else likely.get(uid)
-                if doubt is not None or is_used:
-                    listed[uid] = Found.dicom(f"{study} {_count(row) or 1}", row, doubt or "")
+                if uid in likely or is_used or scan_key(uid) in named:
+                    doubt = likely.get(uid, ANOTHER_IS_LGE)
+                    listed[uid] = Found.dicom(f"{study} {_count(row) or 1}", row, doubt)
         if not listed:
             logger.warning(
                 "%s lists no series with Modality=MR that is a volume.", self._client.url

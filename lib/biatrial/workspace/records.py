@@ -38,6 +38,8 @@ class ScanRecord:
     geometry: str | None
     #: Why the file cannot be read.
     error: str | None
+    #: Why it may not be the LGE of its study.
+    doubt: str
     #: The key of its row in the manifest.
     table_row: str | None
     #: Empty where nobody has named the patient.
@@ -68,6 +70,11 @@ class ScanRecord:
     def is_one_file(self) -> bool:
         """Whether clients can be given its file as it is."""
         return suffix_of(self.path) not in (None, *DETACHED)
+
+    @property
+    def awaits_pick(self) -> bool:
+        """Whether it is offered to nobody, as it may be another series. A row settles that."""
+        return bool(self.doubt) and self.table_row is None
 
     @property
     def taken_by(self) -> str | None:

@@ -24,7 +24,7 @@ from biatrial.workspace.catalogue import Catalogue, Content, id_for
 from biatrial.workspace.database import Database
 from biatrial.workspace.patients import describe_all, described
 from biatrial.workspace.records import ScanRecord
-from biatrial.workspace.sources import Folder, Found, ScanSource
+from biatrial.workspace.sources import Folder, Found, ScanSource, id_of_upload
 from biatrial.workspace.withdrawals import Withdrawals
 
 # Listing a large folder may take up to a twentieth of the time.
@@ -88,10 +88,11 @@ class Scans:
 
     def get(self, scan_id: str) -> ScanRecord:
         """One scan. Its file may not have been read, so its labels are not yet certain."""
-        found = self._catalogue.where("id = ? AND present", scan_id)
+        named = "id IN (?1, ?2) AND present ORDER BY id != ?1", scan_id, id_of_upload(scan_id)
+        found = self._catalogue.where(*named)
         if not found or not self._source.is_current(found[0].path, found[0].stamp):
             self.refresh()
-            found = self._catalogue.where("id = ? AND present", scan_id)
+            found = self._catalogue.where(*named)
         if found:
             return found[0]
         if scan_id in self._withdrawn:
@@ -138,9 +139,10 @@ class Scans:
         """The scan's voxels. Three stay in memory: one in work, the next, and one being drafted."""
         return self._read(record.path, record.stamp)
 
-    def add(self, scan_id: str, upload: Path) -> ScanRecord:
+    def add(self, name: str, upload: Path) -> ScanRecord:
         """Give the source a new scan. The same voxels under their existing ID change nothing."""
-        digest, withdrawals = read_scan(upload, scan_id).digest(), Withdrawals(self._database)
+        scan_id = id_of_upload(name)
+        digest, withdrawals = read_scan(upload, name).digest(), Withdrawals(self._database)
         if withdrawals.covers_voxels(digest):
             raise _withdrawn(scan_id)
         with self._listing:
@@ -177,6 +179,9 @@ class Scans:
                 listing = self._without(withdrawals, listing, manifest or Manifest())
                 self._catalogue.update({path: found.stamp for path, found in listing.items()})
                 records = self._catalogue.where("1")
+                for record in (r for r in records if r.present):
+                    if (doubt := listing[record.path].doubt) != record.doubt:
+                        self._database.update("scans", {"key": record.key}, doubt=doubt)
                 tags = {path: found.tags for path, found in listing.items()}
                 known = records if manifest else [r for r in records if not r.site]
                 if known:
@@ -194,7 +199,10 @@ class Scans:
         except ArchiveError:
             if not (known := self._catalogue.where("present")):
                 raise
-            return {r.path: Found(r.stamp, r.entry if r.patient_name else Entry()) for r in known}
+            return {
+                r.path: Found(r.stamp, r.entry if r.patient_name else Entry(), r.doubt)
+                for r in known
+            }
 
     def _without(
         self, withdrawals: Withdrawals, listing: dict[str, Found], manifest: Manifest

@@ -13,16 +13,17 @@ from typing import TYPE_CHECKING, Protocol, Self
 from biatrial.datasets.manifest import Entry
 from biatrial.errors import BiatrialError, ConflictError, NotFoundError, VolumeFileError
 from biatrial.storage import atomic, stamp_of
-from biatrial.volumes.files import files_of, suffix_of
+from biatrial.volumes.files import files_of, stem_of, suffix_of
 from biatrial.volumes.finding import image_frames, is_scan_file, may_hold_scans
-from biatrial.volumes.formats.choosing import LEAST_SLICES, Summary, doubts
+from biatrial.volumes.formats.choosing import ANOTHER_IS_LGE, LEAST_SLICES, Summary, doubts
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
     from biatrial.volumes.formats.frames import Frame
 
-_NEW_ID = re.compile(r"\w[^\x00-\x1f/\\:*?\"<>|]{0,99}")
+_NEW_ID = re.compile(r"[^.\s].{0,99}")
+_NOT_IN_FILE_NAMES = re.compile(r"[\x00-\x1f/\\:*?\"<>|]")
 _SAMPLED_FILES = 4  # to tell whether a folder has one series, without reading every header
 
 
@@ -70,6 +71,12 @@ class ScanSource(Protocol):
         """Take in a new scan."""
 
 
+def id_of_upload(name: str) -> str:
+    """The ID of a scan that a client calls `7: 3D LGE` or `hand.nii.gz`, and goes on calling so."""
+    is_path = re.match(r"\S*[/\\]", name)  # and not a description, such as `7: LGE w/ nav`
+    return name if is_path else _NOT_IN_FILE_NAMES.sub("_", stem_of(name)).strip()
+
+
 class Folder:
     """Image files, and folders of DICOM, at any depth."""
 
@@ -99,7 +106,11 @@ class Folder:
 
     def add(self, scan_id: str, upload: Path) -> None:
         """Copy a file, or a flat folder of DICOM, in under a new name."""
-        if not _NEW_ID.fullmatch(scan_id) or scan_id == "labels":
+        if (
+            not _NEW_ID.fullmatch(scan_id)
+            or _NOT_IN_FILE_NAMES.search(scan_id)
+            or scan_id == "labels"
+        ):
             raise BiatrialError(
                 f"{scan_id!r} cannot name a file. Use up to 100 letters and digits."
             )
@@ -132,7 +143,7 @@ def _by_study(neighbours: dict[str, _Series]) -> dict[str, Found]:
         studies[summary.patient, summary.study][path] = summary
     known = {path: doubt for study in studies.values() for path, doubt in doubts(study).items()}
     return {
-        path: replace(found, doubt=known.get(path, "Another series of its study is the LGE."))
+        path: replace(found, doubt=known.get(path, ANOTHER_IS_LGE))
         for path, (found, _) in neighbours.items()
     }
 

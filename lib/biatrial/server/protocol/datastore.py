@@ -8,7 +8,6 @@ from fastapi.responses import FileResponse
 from biatrial.server.context import Caller, CallerName, TheLoop, parse_params
 from biatrial.server.tasks import datastore
 from biatrial.server.uploads import receive_file, receive_scan
-from biatrial.volumes.files import stem_of, write_volume
 
 Tag = Literal["final", "original"]
 
@@ -23,11 +22,13 @@ def listing(loop: TheLoop, output: Literal["all", "stats"] = "stats") -> dict[st
 
 @router.put("/")
 @router.put("/image")
-def add_image(loop: TheLoop, file: list[UploadFile], image: str = "") -> dict[str, str]:
-    """Add a scan to the studies folder."""
+def add_image(
+    loop: TheLoop, file: list[UploadFile], image: str = "", series: str | None = None
+) -> dict[str, str]:
+    """Add a scan to the studies folder. A refusal may list `series` to pick one of."""
     with loop.studies.temporary_folder() as folder:
-        scan = receive_scan(file, folder)
-        return {"image": loop.studies.add(stem_of(image or scan.name), scan.path).id}
+        scan = receive_scan(file, folder, series)
+        return {"image": loop.studies.add(image or scan.name, scan.path).id}
 
 
 @router.get("/image")
@@ -35,17 +36,15 @@ def download_image(loop: TheLoop, image: str) -> Response:
     """A scan's file; as NRRD if it is stored in several."""
     scan = loop.studies.get(image)
     if scan.is_one_file:
-        name = image + datastore.download_suffix(scan)
+        name = scan.id + datastore.download_suffix(scan)
         return FileResponse(loop.studies.file(scan), filename=name)
-    with loop.studies.temporary_folder() as folder:
-        write_volume(loop.studies.read(scan), folder / "whole.nrrd")
-        return Response((folder / "whole.nrrd").read_bytes(), media_type="application/octet-stream")
+    return Response(loop.studies.as_nrrd(scan), media_type="application/octet-stream")
 
 
 @router.get("/image/info")
 def describe_image(loop: TheLoop, image: str) -> dict[str, Any]:
     """A scan's details."""
-    return datastore.image_info(loop.worklist.one(image))
+    return datastore.download_info(loop, loop.worklist.one(image))
 
 
 @router.put("/label")

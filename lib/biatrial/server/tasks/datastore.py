@@ -1,5 +1,6 @@
 """The studies and their labels, in the words of MONAI Label's datastore."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -84,6 +85,14 @@ def image_info(status: ScanStatus) -> dict[str, Any]:
     )
 
 
+def download_info(loop: Loop, status: ScanStatus) -> dict[str, Any]:
+    """`image_info`, with a checksum even if the file to download has first to be made."""
+    if status.scan.is_one_file or status.scan.error:
+        return image_info(status)
+    content = loop.studies.as_nrrd(loop.studies.get(status.scan.id))
+    return image_info(status) | {"checksum": f"SHA256:{hashlib.sha256(content).hexdigest()}"}
+
+
 def label_info(loop: Loop, scan_id: str, tag: str) -> dict[str, Any]:
     """A label's details, with the scan's revisions."""
     revisions = loop.overview.revisions(loop.mirroring.synchronised(scan_id))
@@ -125,7 +134,7 @@ def next_sample(
     if (leased := loop.worklist.lease_next(choice, user)) is None:
         return {}
     loop.wake()
-    return sample | image_info(leased[0])
+    return sample | download_info(loop, leased[0])
 
 
 def download_suffix(scan: ScanRecord) -> str:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from biatrial.annotation.drafter import warning_about
 from biatrial.annotation.loop import Loop
+from biatrial.editing import history
 from biatrial.editing.history import Points
 from biatrial.errors import LabelError, NotFoundError
 from biatrial.server.context import Params, parse_params
@@ -168,6 +169,7 @@ class Refinement(Inference):
 
     type = "scribbles"
     description = "Correct a few slices, and the others follow"
+    refines = True
 
     def run(self, request: Request) -> Result:
         """Slicer wants a mask of the one segment that it will replace."""
@@ -185,23 +187,14 @@ class Refinement(Inference):
             )
         names = {segment.id: segment.name for segment in params.label_info}
         imported = import_label(request.label, request.label_name, Scheme.FOUR_CLASS, names)
-        label, marks = imported.label, self._marks(params, request.image_id, imported)
-        edited = self._loop.clients.edit(request.image_id, params.user, label, selected, marks)
+        order = list(filter(None, (Structure.named(segment.name) for segment in params.label_info)))
+        marks = self._marks(params, request.image_id, imported)
+        sent = history.Request(imported.label, selected, marks, order)
+        edited = self._loop.clients.edit(request.image_id, params.user, sent, self.refines)
         if selected is None:
             return edited, {"label_names": LABEL_NAMES}
         mask = edited.with_voxels((edited.voxels == selected).view(np.uint8))
         return mask, {"label_names": {selected.title: 1}}
-
-    def _marks(
-        self, params: InferParams, scan_id: str, sent: Imported
-    ) -> tuple[Points, Points] | None:
-        return None
-
-
-class Clicks(Refinement):
-    """Push."""
-
-    description = "Scribble where the selected structure is or is not, and it is redone in 3D"
 
     def _marks(self, params: InferParams, scan_id: str, sent: Imported) -> tuple[Points, Points]:
         """The world positions that are the selected structure, and those that are not."""
@@ -213,6 +206,13 @@ class Clicks(Refinement):
             return np.concatenate([scan.to_world(np.reshape(indices, (-1, 3))), strokes])
 
         return places(params.foreground, SCRIBBLES[0]), places(params.background, SCRIBBLES[1])
+
+
+class Clicks(Refinement):
+    """Push."""
+
+    description = "Scribble where the selected structure is or is not, and it is redone in 3D"
+    refines = False
 
 
 INFERS: dict[str, type[Inference]] = {

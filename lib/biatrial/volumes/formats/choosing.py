@@ -11,6 +11,8 @@ from functools import cached_property
 
 #: Fewer slices than this are a survey or a 2D series, and cannot hold the atria.
 LEAST_SLICES = 12
+#: The doubt about any series that `doubts` leaves out.
+ANOTHER_IS_LGE = "Another series of its study is likelier to be the LGE."
 
 _WIDEST_STEP_MM = 4.5  # atrial LGE has up to 4, and a ventricular stack 5 or more
 _LEAST_PHASES = 5

@@ -44,14 +44,20 @@ class Series:
     frames: Sequence[Frame]
 
     def __str__(self) -> str:
+        title = ("series", self.frames[0].text("SeriesNumber"), repr(self.summary.description))
+        return f"{' '.join(filter(None, title))} ({self.facts})"
+
+    @property
+    def facts(self) -> str:
+        """Its size and kind, which say nothing of the patient."""
         first, summary = self.frames[0], self.summary
         facts = (
             f"{summary.slices} slices",
             f"{summary.step_mm:.3g} mm apart" if summary.step_mm else "",
             " ".join(first.image_type[2:4]),
+            f"echo {echo}" if (echo := first.text("EchoNumbers")) not in ("", "0", "1") else "",
         )
-        title = filter(None, ("series", first.text("SeriesNumber"), repr(summary.description)))
-        return f"{' '.join(title)} ({', '.join(filter(None, facts))})"
+        return ", ".join(filter(None, facts))
 
     @cached_property
     def slices(self) -> list[list[Frame]]:
@@ -139,7 +145,7 @@ def read(path: Path, name: str) -> Stored:
         for k, frame in frames:
             if k in filled and not np.array_equal(voxels[k], pixels[frame.index], equal_nan=True):
                 raise VolumeFileError(
-                    f"{name}: {series} has several images at one position, as a time series has: "
+                    f"{name}: it has several images at one position, as a time series has: "
                     f"see slice {k + 1}, in {file.name}. Export the LGE volume by itself."
                 )
             voxels[k] = pixels[frame.index]
@@ -176,7 +182,13 @@ def find_series(path: Path, name: str, announce: bool = False) -> Series:
 
 def _several(candidates: list[Series], folder: Path, name: str) -> SeveralSeriesError:
     files = [min(f.file for f in series.frames).relative_to(folder) for series in candidates]
-    listed = [f"{series}, such as {file}" for series, file in zip(candidates, files, strict=True)]
+    # An archive's series may be several stacks, and its description must not reach the log.
+    is_one = (
+        len({(s.frames[0].text("SeriesInstanceUID"), s.summary.description) for s in candidates})
+        == 1
+    )
+    titles = [series.facts if is_one else str(series) for series in candidates]
+    listed = [f"{title}, such as {file}" for title, file in zip(titles, files, strict=True)]
     patients = len({series.summary.patient for series in candidates})
     studies = len({series.summary.study for series in candidates})
     whose = (

@@ -15,6 +15,7 @@ CREATE TABLE scans (
     checksum TEXT,
     geometry TEXT,
     error TEXT,                            -- why it cannot be read
+    doubt TEXT NOT NULL DEFAULT '',        -- why it may not be the LGE
     table_row TEXT,                        -- its row in scans.csv
     patient_name TEXT NOT NULL DEFAULT '',
     site TEXT NOT NULL DEFAULT '',
