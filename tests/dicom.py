@@ -30,6 +30,7 @@ ANONYMISERS = {
     "one UID for all": dict.fromkeys(_UIDS, "1.2.3"),
     "a word for a UID": dict.fromkeys(_UIDS, "ANONYMOUS"),
     "new UIDs for each file": dict.fromkeys(_UIDS, uid.generate_uid),
+    "a new study for each file": {"StudyInstanceUID": uid.generate_uid},
     "no details": dict.fromkeys((*_DETAILS, "Modality", "ImageType", "SliceThickness")),
     "words for dates": dict.fromkeys(
         ("PatientBirthDate", "StudyDate", "StudyTime", "PatientSex", "PatientAge"), "REMOVED"

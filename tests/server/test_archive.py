@@ -153,6 +153,15 @@ def test_a_studys_lge_is_offered_only_if_it_is_plain(orthanc, proxy, archive, tm
     assert uids[3] in Archive(proxy.url, tmp_path / "workspace").listing()
 
 
+def test_a_series_is_found_among_other_files_and_above_other_patients(tmp_path):
+    write_enhanced(SCAN, tmp_path / "a.dcm", PatientID="A")
+    for file in write_series(OTHER, tmp_path / "b"):
+        for suffix in (".png", ".txt", ".xml"):
+            file.with_suffix(suffix).touch()
+    assert set(Folder(tmp_path, tmp_path / ".biatrial").listing()) == {"a.dcm", "b"}
+    assert_reads_as(tmp_path / "a.dcm", SCAN)
+
+
 @pytest.mark.parametrize("flat", [True, False])
 def test_and_so_in_a_folder(tmp_path, flat):
     list(studies_in(tmp_path, flat))

@@ -178,6 +178,8 @@ def _description(path: Path) -> tuple[dict[int, str], int]:
             values = {int(value[0]): name for name, value in single.items() if len(value) == 1}
         channels = description.get("channel_names") or description.get("modality") or {}
         lge = [int(n) for n, name in channels.items() if "lge" in normalised_name(name).split()]
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise LabelError(f"{path}: it is not JSON in UTF-8 ({error}). Mend it.") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise LabelError(f"{path}: it gives no value for each of its `labels`. Mend it.") from error
     return values, min(lge, default=0)

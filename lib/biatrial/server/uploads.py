@@ -112,6 +112,7 @@ def _joined(uploads: Sequence[UploadFile], header: str, folder: Path) -> Receive
             raise VolumeFileError(f"{header}: {name!r} cannot name a file. Save it as .nrrd.")
         _copied(upload.file, pair / name)
     write_volume(only_volume(read_stored(pair / header, header), header), folder / "upload.nrrd")
+    shutil.rmtree(pair)
     return Received(folder / "upload.nrrd", header)
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 from enum import StrEnum
-from pathlib import Path
 
 from biatrial.volumes.volume import Volume
 
@@ -32,15 +31,3 @@ class Origin(StrEnum):
                 if seal.split()[:words] == note.split()[:words]:
                     return origin
         return cls.UNKNOWN
-
-
-def origin_of(path: Path, made_from: str | None = None) -> Origin:
-    """What a file's seal says. `import_label` and `read_untouched_draft` give its label too."""
-    from biatrial.errors import VolumeFileError
-    from biatrial.volumes.files import read_stored
-
-    try:
-        stored = read_stored(path, path.name)
-    except VolumeFileError:
-        return Origin.UNKNOWN
-    return Origin.sealed(Volume(stored.layers[..., 0], stored.affine), stored.note, made_from)

@@ -16,6 +16,7 @@ from biatrial.storage import atomic, stamp_of
 from biatrial.volumes.files import files_of, stem_of, suffix_of
 from biatrial.volumes.finding import image_frames, is_scan_file, may_hold_scans
 from biatrial.volumes.formats.choosing import ANOTHER_IS_LGE, LEAST_SLICES, Summary, doubts
+from biatrial.volumes.formats.stored import is_dicom
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -168,10 +169,11 @@ def _series_in(folder: Path, stamp: str) -> dict[str, _Series]:
     """The volume that a folder's own files make, under "". If it is not plain which of several
     that is, each is under the name of one of its files.
     """
-    files = [Path(e) for e in _visible(folder) if e.is_file() and not suffix_of(e.name)]
-    step = max(len(files) // _SAMPLED_FILES, 1)
-    sample = list(image_frames({*files[::step], *files[-1:]}))
-    if len({(frame.text("SeriesInstanceUID"), frame.image_type) for frame in sample}) == 1:
+    entries = list(map(Path, _visible(folder)))
+    files = list(filter(_is_readable_dicom, entries))
+    sample = list(image_frames({*files[:: len(files) // _SAMPLED_FILES + 1], *files[-1:]}))
+    kinds = {(frame.text("SeriesInstanceUID"), frame.image_type) for frame in sample}
+    if len(kinds) == 1 and not any(map(Path.is_dir, entries)):
         volumes = {"": (sample[0], sample[0].summary(max(len(files), sample[0].count)))}
     else:
         volumes = _volumes_among(folder) if sample else {}
@@ -180,6 +182,10 @@ def _series_in(folder: Path, stamp: str) -> dict[str, _Series]:
         for name, (frame, summary) in volumes.items()
         if summary.modality in ("MR", "") and summary.slices >= LEAST_SLICES
     }
+
+
+def _is_readable_dicom(path: Path) -> bool:
+    return not suffix_of(path.name) and os.access(path, os.R_OK) and is_dicom(path)
 
 
 def _volumes_among(folder: Path) -> dict[str, tuple[Frame, Summary]]:

@@ -46,6 +46,7 @@ class Summary:
     image_type: tuple[str, ...] = ()
     #: From one slice to the next.
     step_mm: float | None = None
+    thickness_mm: float | None = None
     #: Its slices were excited one at a time.
     acquired_2d: bool = False
     #: Images at each position.
@@ -59,13 +60,13 @@ class Summary:
     @property
     def is_3d(self) -> bool:
         """Whether it is a stack of thin slices from the scanner, however few of them are there."""
-        return not (
-            self.acquired_2d
-            or self.slices < 2
-            or self.phases >= _LEAST_PHASES
-            or (self.step_mm or 0) > _WIDEST_STEP_MM
-            or _REFORMATS & (self.words | set(" ".join(self.image_type).casefold().split()))
-        )
+        is_stack = self.slices > 1 and self.phases < _LEAST_PHASES
+        return is_stack and self._is_thin(self.step_mm)
+
+    @property
+    def may_be_faulty_lge(self) -> bool:
+        """Whether its name and its slices are the LGE's, however they lie."""
+        return self.is_named_lge and self._is_thin(self.thickness_mm or self.step_mm)
 
     @property
     def is_named_lge(self) -> bool:
@@ -76,6 +77,10 @@ class Summary:
     def is_named_otherwise(self) -> bool:
         """Whether its description calls it an angiogram, a cine or the like."""
         return bool(self.words & _SOMETHING_ELSE) and "lge" not in self.words
+
+    def _is_thin(self, mm: float | None) -> bool:
+        is_reformat = _REFORMATS & (self.words | set(" ".join(self.image_type).casefold().split()))
+        return not (self.acquired_2d or is_reformat or (mm or 0) > _WIDEST_STEP_MM)
 
 
 def is_magnitude(image_type: tuple[str, ...]) -> bool:
@@ -100,7 +105,8 @@ def choose_series[Key](series: Mapping[Key, Summary]) -> tuple[Key | None, list[
         whole = {key: summary for key, summary in images.items() if key in large}
         (named if is_named else others).extend(_best_kind(whole or images))
 
-    likely = [key for key in named or others if key in large]
+    is_missed = any(summary.may_be_faulty_lge for summary in mr.values())
+    likely = [key for key in (named if named or is_missed else others) if key in large]
     if len(likely) == 1 and mr[likely[0]].is_3d and not mr[likely[0]].is_named_otherwise:
         return likely[0], likely
     if len(likely) > 1:

@@ -21,8 +21,10 @@ from biatrial.volumes.grid import FLIP_RAS_LPS, Grid
 SAME_PLACE_MM = 0.05
 
 _UNEVEN_SHARE = 0.04
+_NEARLY_PARALLEL = np.cos(np.radians(10))
 _MOST_LISTED = 12
-_SERIES_TAGS = ("PatientID", "SeriesNumber", "SeriesDescription", "Modality", "Rows", "Columns")
+_UID_TAGS = ("StudyInstanceUID", "SeriesInstanceUID")
+_SERIES_TAGS = ("PatientID", "PatientName", "SeriesNumber", "SeriesDescription", "Modality")
 
 #: Says which series was taken. A server silences it, since a description may name a patient.
 choices = logging.getLogger("biatrial.choices")
@@ -84,6 +86,18 @@ class Series:
         """What it is chosen by."""
         step = float(self.gaps.min()) if len(self.gaps) and self.frames[0].is_placed else None
         return self.frames[0].summary(len(self.slices), step, min(map(len, self.slices)))
+
+    def continues(self, other: Series) -> bool:
+        """Whether it is more of the other's slices, which differ in size, tilt or spacing."""
+        own, its = self.frames[0], other.frames[0]
+        tags = ("SeriesInstanceUID", *_SERIES_TAGS)
+        if own.contrast != its.contrast or any(own.text(tag) != its.text(tag) for tag in tags):
+            return False
+        if not (own.is_placed and its.is_placed):
+            return its.is_placed
+        normal = its.axes[:, 2]
+        apart = abs(np.subtract.outer(self.positions @ normal, other.positions @ normal))
+        return bool(abs(own.axes[:, 2] @ normal) > _NEARLY_PARALLEL and apart.min() > SAME_PLACE_MM)
 
     def require_placed(self, name: str) -> None:
         """Refuse frames that do not say where they lie."""
@@ -162,19 +176,24 @@ def find_series(path: Path, name: str, announce: bool = False) -> Series:
     """
     folder = path if path.is_dir() else path.parent
     with reading(name, "DICOM", *ERRORS):
-        if path.is_dir() or path.name.upper() == "DICOMDIR":
-            found = _series_among(visible_files(folder), name)
+        if is_whole := path.is_dir() or path.name.upper() == "DICOMDIR":
+            every = _series_among(visible_files(folder), name)
         elif len(own := frames_of(path)) > 1 and "ConcatenationUID" not in own[0].header:
-            found = _grouped(own)
+            every = _grouped(own)
         else:
             beside = [file for file in folder.iterdir() if not file.name.startswith(".")]
-            found = _series_among({*beside, path}, name)
-            found = [series for series in found if any(f.file == path for f in series.frames)]
+            every = _series_among({*beside, path}, name)
+        found = [s for s in every if is_whole or any(frame.file == path for frame in s.frames)]
         chosen, candidates = choose_series({series: series.summary for series in found})
     if not found:
         raise VolumeFileError(f"{name}: it holds no NIfTI, NRRD or DICOM image. Check the path.")
     if chosen is None:
         raise _several(candidates, folder, name)
+    for rest in (series for series in every if series.continues(chosen)):
+        raise VolumeFileError(
+            f"{name}: some of its slices, such as {rest.frames[0].file.name}, have another size, "
+            "orientation or pixel spacing than the rest, or no position. Export the series again."
+        )
     if announce and len(found) > 1:
         choices.warning("%s: of %d series, %s is taken as the LGE.", name, len(found), chosen)
     return chosen
@@ -220,12 +239,12 @@ def _series_among(files: Iterable[Path], name: str) -> list[Series]:
 def _grouped(frames: Sequence[Frame]) -> list[Series]:
     """An anonymiser may give every series one UID, or every slice a UID of its own."""
     frames = [frame for frame in frames if not frame.is_segmentation]
-    counts = Counter(frame.text("SeriesInstanceUID") for frame in frames)
+    counts = Counter((tag, frame.text(tag)) for frame in frames for tag in _UID_TAGS)
 
     def identity(frame: Frame) -> Hashable:
-        uid = frame.text("SeriesInstanceUID")
-        uids = (uid, frame.text("StudyInstanceUID")) if counts[uid] > 1 else None
-        return uids, *map(frame.text, _SERIES_TAGS), frame.is_placed, is_magnitude(frame.image_type)
+        uids = tuple(frame.text(tag) * (counts[tag, frame.text(tag)] > 1) for tag in _UID_TAGS)
+        kind = frame.header.Rows, frame.header.Columns, is_magnitude(frame.image_type)
+        return uids, *map(frame.text, _SERIES_TAGS), *kind, frame.is_placed
 
     found: list[Series] = []
     for alike in _split(frames, identity):

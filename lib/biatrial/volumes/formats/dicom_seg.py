@@ -15,7 +15,7 @@ from pydicom.sr.coding import Code
 from pydicom.tag import Tag
 from pydicom.valuerep import DA, TM
 
-from biatrial.errors import LabelError
+from biatrial.errors import LabelError, VolumeFileError
 from biatrial.version import VERSION
 from biatrial.volumes.formats.dicom import Series, decoded, find_series
 from biatrial.volumes.formats.frames import ERRORS, Frame, frames_of, read_dataset
@@ -100,13 +100,29 @@ def encode(
         made: when, if not now.
     """
     series = find_series(scan, label.name)
-    grid, frames = series.grid(label.name), [alike[0] for alike in series.slices]
-    context = _context(frames[0], grid)
+    label, frames = label.placed_on(series.grid(label.name)), [alike[0] for alike in series.slices]
+    try:
+        return _encoded(label, frames, identity, corrected, revision, made or datetime.now())
+    except (ValueError, TypeError, LookupError, AttributeError, *ERRORS) as error:
+        raise VolumeFileError(  # not the library's message, which may quote a patient's details
+            f"{label.name}: its DICOM header is too faulty for a SEG ({type(error).__name__}). "
+            "The label itself is kept. Export the series again."
+        ) from None
+
+
+def _encoded(
+    label: LabelMap,
+    frames: list[Frame],
+    identity: str,
+    corrected: bool,
+    revision: int | None,
+    made: datetime,
+) -> Dataset:
+    context = _context(frames[0], label.grid)
     kind = "correction" if corrected else "accepted draft" if revision else "draft"
-    made = made or datetime.now()
     seg = highdicom.seg.Segmentation(
         source_images=[_stand_in(context, frames, k) for k in range(len(frames))],
-        pixel_array=label.placed_on(grid).voxels.T,
+        pixel_array=label.voxels.T,
         segmentation_type="BINARY",
         segment_descriptions=[_described(structure, corrected) for structure in Structure],
         series_instance_uid=_made_uid(context.SeriesInstanceUID, identity, "series"),

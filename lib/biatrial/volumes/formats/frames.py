@@ -13,7 +13,7 @@ from pydicom import Dataset, uid
 from pydicom.errors import BytesLengthException, InvalidDicomError
 
 from biatrial.volumes.formats.choosing import Summary
-from biatrial.volumes.formats.stored import is_dicom
+from biatrial.volumes.formats.stored import MalformedError, is_dicom
 
 ERRORS = (InvalidDicomError, BytesLengthException, NotImplementedError)
 
@@ -102,18 +102,19 @@ class Frame:
         self, slices: int, step_mm: float | None = None, phases: int | None = None
     ) -> Summary:
         """Of the series that it stands for. What was not measured is taken from its own tags."""
-        stated = (
-            self._numbers("PixelMeasuresSequence", keyword, 1)[0]
+        stated, thickness = (
+            abs(float(np.nan_to_num(self._numbers("PixelMeasuresSequence", keyword, 1)[0]))) or None
             for keyword in ("SpacingBetweenSlices", "SliceThickness")
         )
         return Summary(
-            patient=self.text("PatientID").casefold() or self.text("PatientName"),
+            patient=f"{self.text('PatientID')} {self.text('PatientName')}".casefold(),
             study=self.text("StudyInstanceUID"),
             description=self.text("SeriesDescription") or self.text("ProtocolName"),
             slices=slices,
             modality=self.text("Modality"),
             image_type=self.image_type,
-            step_mm=step_mm or next((abs(mm) for mm in stated if np.isfinite(mm)), None),
+            step_mm=step_mm or stated or thickness,
+            thickness_mm=thickness,
             acquired_2d=self.text("MRAcquisitionType") == "2D",
             phases=phases or int(self.header.get("CardiacNumberOfImages") or 1),
         )
@@ -141,8 +142,12 @@ def read_dataset(file: Path, pixels: bool = False) -> Dataset:
 
 def frames_of(file: Path) -> list[Frame]:
     """A file's frames; none if it is not DICOM, or holds no image."""
-    header = read_dataset(file) if is_dicom(file) else Dataset()
+    if not is_dicom(file):
+        return []
+    header = read_dataset(file)
     if not (header.get("Rows") and header.get("Columns")):
+        if header.file_meta.get("MediaStorageSOPClassUID") == uid.MRImageStorage:
+            raise MalformedError("it ends before its image")
         return []
     count = len(header.get("PerFrameFunctionalGroupsSequence", [])) or 1
     return [Frame(file, header, index) for index in range(count)]

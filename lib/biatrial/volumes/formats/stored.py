@@ -85,9 +85,11 @@ def is_dicom(path: Path) -> bool:
 
 def visible_files(folder: Path) -> list[Path]:
     """The files in a folder and its subfolders, but for hidden ones."""
-    found: list[Path] = []
-    for parent, folders, files in folder.walk():
-        folders[:] = [name for name in folders if name[0] != "." and name != "__MACOSX"]
+    found, seen = list[Path](), set[Path]()
+    for parent, folders, files in folder.walk(follow_symlinks=True):
+        seen.add(parent.resolve())
+        visible = (name for name in folders if name[0] != "." and name != "__MACOSX")
+        folders[:] = [name for name in visible if (parent / name).resolve() not in seen]
         found += [parent / name for name in files if name[0] != "."]
     return sorted(found)
 
