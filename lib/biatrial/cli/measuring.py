@@ -70,16 +70,15 @@ def measure(
     if scar:
         exporting.require_scar_file(scar)
     measurement = Measurement.read(scan if label else None, label or scan, scheme, thresholds)
-    result = json.dumps(measurement.as_json(), indent=2) if as_json else as_text(measurement)
-    if scar:
-        exporting.write_scar(measurement, scar, like=scan)
     if meshes:
         exporting.write_meshes(measurement, meshes, meshing)
     if report:
         from biatrial.measurement.report import report as page_of
 
         write_bytes(report, page_of(measurement).encode())
-    typer.echo(result)
+    typer.echo(json.dumps(measurement.as_json(), indent=2) if as_json else as_text(measurement))
+    if scar:  # last, since a scan that has no figure has no mask either
+        exporting.write_scar(measurement, scar, like=scan)
 
 
 @commands.command()

@@ -44,10 +44,10 @@ def folder_rows(
 
 def numbers_of(load: Callable[[], Measurement], save: Saver | None) -> Numbers:
     """Measure a scan, and save whatever else is wanted of it."""
-    numbers = (measurement := load()).as_json()
+    measurement = load()
     if save:
         save(measurement)
-    return numbers
+    return measurement.as_json()
 
 
 def entry_cells(scan_id: str, entry: Entry) -> Row:

@@ -29,6 +29,7 @@ def write_meshes(
     measurement: Measurement, folder: Path, meshing: Meshing
 ) -> dict[str, SimulationMesh]:
     """Write each cavity and wall in each format, and the surfaces to simulate on."""
+    measurement.prepare_meshes()
     files = {}
     for atrium, chamber in measurement.chambers.items():
         for part, mesh in _closed_meshes(measurement, chamber).items():

@@ -166,6 +166,14 @@ class Measurement:
             found = threads.map(self._measures, readings)
             return {atrium.name: each for atrium, each in zip(readings, found, strict=True)}
 
+    def prepare_meshes(self) -> None:
+        """Remesh both atria on another core, while the measures are taken on this one."""
+        with ThreadPoolExecutor(1) as worker:
+            left, _ = [worker.submit(getattr, each, "mesh") for each in self.chambers.values()]
+            _ = self.readings
+            left.result()  # the gaps are sought on it
+            _ = self.measures
+
     def as_json(self) -> dict[str, dict[str, Any]]:
         """The measures as plain dictionaries."""
         return {name: asdict(measures) for name, measures in self.measures.items()}

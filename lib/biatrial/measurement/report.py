@@ -31,6 +31,7 @@ _TEMPLATES = jinja2.Environment(
 
 def report(measurement: Measurement) -> str:
     """The page."""
+    measurement.prepare_meshes()
     label, readings = measurement.chambers[Atrium.LA].label, measurement.readings
     pictures = [overlay_png(measurement.scan, label, k) for k in slices_through(label, _OVERLAYS)]
     return _TEMPLATES.get_template("report.html").render(
