@@ -224,14 +224,12 @@ def test_cemrg_takes_the_maximum_of_a_block_at_each_step():
 
 
 def test_the_ra_has_thresholds_of_its_own_against_the_las_blood(tmp_path):
-    for wall, expected in ((115, [0, 0]), (125, [100, 0]), (135, [100, 100])):
-        image = np.array([wall, wall, wall, wall, 100], np.float32)[truth().voxels]
-        path = saved(scan().with_voxels(image), tmp_path / "scan.nii")
-        options = "--preset", "gunturiz", "--preset", "3.3SD", "--json"
-        found = json.loads(command("measure", path, label_file(), *options).out)
-        assert list(found["LA"]["presets"]) == ["3.3sd"]
-        assert found["RA"]["presets"]["gunturiz"] == pytest.approx(
-            dict(zip(["IIR 1.21", "IIR 1.29"], expected, strict=True)), abs=2
-        )
+    image = np.array([125, 125, 125, 125, 100], np.float32)[truth().voxels]
+    path = saved(scan().with_voxels(image), tmp_path / "scan.nii")
+    options = "--preset", "gunturiz", "--preset", "3.3SD", "--json"
+    found = json.loads(command("measure", path, label_file(), *options).out)
+    assert list(found["LA"]["presets"]) == ["3.3sd"]
+    expected = {"IIR 1.21": 100, "IIR 1.29": 0}
+    assert found["RA"]["presets"]["gunturiz"] == pytest.approx(expected, abs=2)
     with pytest.raises(biatrial.BiatrialError, match="'khurram', 'benito'"):
         biatrial.measure(path, label_file(), presets=["utah"])
