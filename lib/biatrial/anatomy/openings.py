@@ -21,8 +21,8 @@ _MOST_DEGREES = 50
 _LONG_MM = 10
 _BESIDE_MM = 30
 
-# The direction in which each branch usually leaves its body: right, anterior, superior.
-_USUAL = {
+#: The direction in which each branch usually leaves its body: right, anterior, superior.
+USUAL = {
     Opening.LEFT_APPENDAGE: (-0.65, 0.35, 0.67),
     Opening.RIGHT_SUPERIOR_VEIN: (0.85, 0.0, 0.5),
     Opening.RIGHT_INFERIOR_VEIN: (0.75, -0.62, -0.15),
@@ -88,8 +88,8 @@ def _named(branches: list[Branch], body: Points, atrium: Atrium) -> dict[Opening
     """Pair names and branches by direction, preferring long branches. Either may be left over."""
     if not branches:
         return {}
-    names = [opening for opening in _USUAL if opening.atrium is atrium]
-    usual = np.array([_USUAL[name] for name in names])
+    names = [opening for opening in USUAL if opening.atrium is atrium]
+    usual = np.array([USUAL[name] for name in names])
     lengths = np.minimum([branch.length_mm for branch in branches], _LONG_MM)
     places = [b.ostium.moved(mm / 2).centre for b, mm in zip(branches, lengths, strict=True)]
     # A flat body is made rounder, so that front and back still differ.

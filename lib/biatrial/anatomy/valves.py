@@ -15,8 +15,8 @@ from biatrial.volumes.structures import Atrium
 TOWARDS_APEX = np.array([-0.76, 0.54, -0.36])
 #: The way that experts' valves face, on average.
 USUAL_NORMALS = {Atrium.RA: np.array([-0.73, 0.37, -0.57]), Atrium.LA: TOWARDS_APEX}
-# Where they usually lie, seen from the middle of their cavities.
-_USUAL_PLACE = np.array([-0.76, 0.41, -0.5])
+#: Where they usually lie, seen from the middle of their cavities.
+VALVE_PLACE = np.array([-0.76, 0.41, -0.5])
 
 _SPREAD_DEGREES = 28
 _MOST_TILT_DEGREES = 45
@@ -50,7 +50,7 @@ def valve_of(cavity: Mask, bare: Mask, grid: Grid) -> Plane | None:
     )
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9
     points = grid.to_world(np.argwhere(surface))
-    weights = usualness(points - grid.to_world(np.argwhere(cavity).mean(0)), _USUAL_PLACE)
+    weights = usualness(points - grid.to_world(np.argwhere(cavity).mean(0)), VALVE_PLACE)
     points, normals, weights = (
         each[weights > _LEAST_WEIGHT] for each in (points, normals, weights)
     )

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from biatrial.anatomy.openings import USUAL
 from biatrial.anatomy.protocol import Protocol
+from biatrial.anatomy.valves import VALVE_PLACE, usualness
 from biatrial.volumes.grid import Grid, bounding_box
 from biatrial.volumes.morphology import Mask, grown_in_plane
 from biatrial.volumes.structures import Atrium
@@ -18,6 +20,19 @@ THICKEST_MM = 8
 _LEAST_OPENING_MM2 = 25
 _NEAR_MM = 3
 _SLIVER_MM = 1.5
+_LEAST_USUAL = 0.1
+# The cavae end across the slices, so the RA's rings are open at the valve alone.
+_PLACES = {
+    Atrium.RA: [VALVE_PLACE],
+    Atrium.LA: [
+        VALVE_PLACE,
+        *(
+            np.array(way)
+            for name, way in USUAL.items()
+            if name.is_vein and name.atrium is Atrium.LA
+        ),
+    ],
+}
 
 
 def with_walls(
@@ -32,8 +47,8 @@ def with_walls(
 
     Args:
         cavities: which do not touch within a slice.
-        bare: where the networks see no wall. A patch of it is an opening, if it is as large as a
-            vein's and does not face the other atrium. Any other is a gap, and is closed.
+        bare: where the networks see no wall. A patch of it is an opening, if it is large enough
+            and lies where a valve or a vein can. Any other is a gap, and is closed.
         valves: where there is no wall in any case.
         grid: of all those.
         protocol: which may set the walls' thickness.
@@ -49,7 +64,8 @@ def with_walls(
         mm = seen_mm if (asked := protocol[atrium].wall_mm) is None else asked
         ring = grown_in_plane(cavities[atrium], grid, max(mm, *grid.spacing[:2])) & outside
         unseen = ~grown_in_plane(~bare, grid, max(mm - seen_mm, 0))
-        openings = _large(ring & (unseen | valves) & ~near[other], grid, mm) | valves
+        patches = ring & (unseen | valves) & ~near[other]
+        openings = _openings(patches, cavities[atrium], atrium, grid, mm) | valves
         walls[atrium] = ring & ~openings & (mm > 0.5)
 
     voxels = np.zeros(grid.shape, np.uint8, order="F")
@@ -88,12 +104,23 @@ def _share_out(
             voxels[box][reached], undecided[reached] = atrium.wall, False
 
 
-def _large(patches: Mask, grid: Grid, thickness_mm: float) -> Mask:
-    """Those patches of a ring that are as large as an opening."""
+def _openings(patches: Mask, cavity: Mask, atrium: Atrium, grid: Grid, thickness_mm: float) -> Mask:
+    """Those bare patches of a ring that have the size and the place of a valve or a vein's end."""
     box = bounding_box(patches)
-    if patches[box].size:
-        numbers = ndimage.label(patches[box].T)[0].T
-        own = numbers[patches[box]]
-        areas = np.bincount(own) * grid.voxel_ml * 1000 / max(thickness_mm, 1)
-        patches[box][patches[box].copy()] = areas[own] >= _LEAST_OPENING_MM2
+    if not patches[box].size:
+        return patches
+    numbers = ndimage.label(patches[box].T)[0].T
+    where = np.nonzero(numbers)
+    own = numbers[where] - 1
+    sizes = np.bincount(own)
+    centres = np.stack([np.bincount(own, along) / sizes for along in where], 1)
+    middle = (
+        np.argwhere(cavity[::2, ::2]).mean(0) * (2, 2, 1) if cavity[::2, ::2].any() else centres[0]
+    )
+    directions = grid.cropped(box).to_world(centres) - grid.to_world(middle)
+    placed = (
+        np.max([usualness(directions, place) for place in _PLACES[atrium]], axis=0) > _LEAST_USUAL
+    )
+    large = sizes * grid.voxel_ml * 1000 / max(thickness_mm, 1) >= _LEAST_OPENING_MM2
+    patches[box][where] = (placed & large)[own]
     return patches

@@ -16,7 +16,9 @@ from biatrial.volumes.volume import LabelMap
 _SLAB_VOXELS = 2**22
 _HALVED = np.array([[2, 0, 0, 0.5], [0, 2, 0, 0.5], [0, 0, 1, 0], [0, 0, 0, 1]])
 _SMOOTHING_MM = 1.15
-_NEIGHBOURS = 0.3
+_NEIGHBOURS = 0.15
+# Where the members hesitate between blood and background, in a cava or a vein, it is mostly blood.
+_BACKGROUND_WEIGHT = 0.6
 _VEIN_ROOM_MM = 15
 
 
@@ -40,7 +42,8 @@ def evidence_of(
     half = Grid(as_shape(np.ceil(np.divide(near.shape, (2, 2, 1)))), near.affine @ _HALVED)
     part = functional.avg_pool2d(probabilities[:, *box[::-1]], 2, ceil_mode=True)
     right, left = (part[cavity] for cavity in CAVITIES)
-    fields = [right - left - part[0], left - right - part[0], part[WALLS[0]] + part[WALLS[1]]]
+    outside = part[0] * _BACKGROUND_WEIGHT
+    fields = [right - left - outside, left - right - outside, part[WALLS[0]] + part[WALLS[1]]]
     if roomy:
         fields.append(functional.avg_pool2d(image[box[::-1]], 2, ceil_mode=True))
     sigma = _SMOOTHING_MM / half.spacing[0]
