@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from biatrial.anatomy.plausibility import implausibility
+from biatrial.annotation.embedding import embedding_of
 from biatrial.annotation.settings import Settings
 from biatrial.editing.canvas import Canvas
 from biatrial.editing.history import Refiner
@@ -15,7 +16,7 @@ from biatrial.errors import LabelError, NoAtriaError, VolumeFileError
 from biatrial.segmentation.devices import choose_device
 from biatrial.segmentation.model import Model
 from biatrial.segmentation.pipeline import Segmenter
-from biatrial.segmentation.uncertainty import embedding_of, uncertainty_of
+from biatrial.segmentation.uncertainty import uncertainty_of
 from biatrial.volumes.files import image_files
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.volume import LabelMap, Scan
@@ -99,16 +100,16 @@ class Drafter:
     def _made(self, scan: Scan, origin: str, own: Path | None) -> tuple[Findings, LabelMap]:
         if own is not None:
             label = read_label(own, self._scheme).placed_on(scan.grid)
-            return Findings(warning=warning_about(implausibility(label), scan)), label
+            embedding = None if label.is_empty else embedding_of(scan, label).tobytes()
+            warning = warning_about(implausibility(label), scan)
+            return Findings(warning=warning, embedding=embedding), label
         made = self._segmenter(int(origin.split()[-1])).draft(scan)
         uncertainty, where = uncertainty_of(made)
-        # Always the first version's filters, so that embeddings stay comparable as models change.
-        embedding = embedding_of(scan, made.region, self._segmenter(1).model)
         return Findings(
             warning=warning_about(made.warning, scan),
             uncertainty=uncertainty,
             uncertain_slice=round(scan.reoriented("LPS").grid.to_indices(where)[2]),
-            embedding=embedding.tobytes(),
+            embedding=embedding_of(scan, made.label).tobytes(),
         ), made.label
 
     def _load(self, version: int) -> Segmenter:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from biatrial.annotation.worklist import Choice, ScanStatus, State, distance
+from biatrial.annotation.embedding import distance
+from biatrial.annotation.worklist import Choice, ScanStatus, State
 
 
 class Strategy(StrEnum):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from biatrial.annotation.drafter import Drafter
+from biatrial.annotation.embedding import UNFAMILIAR_DISTANCE, distance
 from biatrial.annotation.mirroring import Mirroring
 from biatrial.datasets.manifest import Split
 from biatrial.errors import (
@@ -24,8 +25,6 @@ from biatrial.workspace.records import ScanRecord
 from biatrial.workspace.revisions import Revision
 from biatrial.workspace.workspace import Workspace
 
-# Scans from one scanner lie closer than this to one another.
-_UNFAMILIAR_DISTANCE = 0.15
 _UNFAMILIAR = "Its resolution, noise or contrast is unlike any scan the model learned from."
 _TO_PICK = "It is not offered as the next scan: open it yourself if it is the one."
 _REPLACED = "The scan's file has changed since it was labelled, so that label is not used."
@@ -57,7 +56,7 @@ class ScanStatus:
     draft: DraftRecord | None
     #: It has a label in `labels/final` that has yet to be taken in.
     outside_label: bool
-    #: What it looks like to the network, from any draft of it.
+    #: What it looks like, from any draft of it.
     embedding: NDArray[np.float32] | None
     #: What a person should know that the rest does not show, in sentences.
     remarks: tuple[str, ...] = ()
@@ -219,10 +218,5 @@ class Worklist:
         return list(map(status, scans))
 
 
-def distance(embedding: NDArray[np.float32], others: NDArray[np.float32]) -> float:
-    """The root mean square difference from the nearest of other embeddings."""
-    return float(np.sqrt(((others - embedding) ** 2).mean(1).min()))
-
-
 def _is_unfamiliar(embedding: NDArray[np.float32], known: NDArray[np.float32]) -> bool:
-    return len(known) > 0 and distance(embedding, known) > _UNFAMILIAR_DISTANCE
+    return len(known) > 0 and distance(embedding, known) > UNFAMILIAR_DISTANCE

@@ -1,31 +1,32 @@
 """Checking an install, its device and a studies folder. It changes nothing."""
 
-import importlib
+import importlib.util
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-from biatrial.datasets.manifest import MANIFEST, find_manifest, read_manifest, scan_key
+from biatrial.datasets.manifest import MANIFEST, find_manifest, read_manifest
 from biatrial.errors import BiatrialError
 from biatrial.segmentation.batch import load_segmenter
 from biatrial.segmentation.devices import choose_device, working_dtype
 from biatrial.simulation.phantoms import SITES, phantom
 from biatrial.volumes.files import read_scan
+from biatrial.workspace.catalogue import id_for
 from biatrial.workspace.sources import Folder
 
 _LEAST_FREE_GB = 2
 _LEAST_SQLITE = (3, 35)
 _REINSTALL = "Install biatrial again, in a new environment, with the README's commands."
-_NEEDED = {
-    "monailabel.datastore.utils.convert": "`monailabel start_server`",
-    "biatrial.volumes.formats.dicom_seg": "DICOM",
-}
+_LAUNCHER = "monailabel.app"
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,31 @@ class Finding:
 
 def check_install(device_name: str) -> Iterator[Finding]:
     """The libraries, the device and the starter."""
-    for module, use in _NEEDED.items():
-        try:
-            importlib.import_module(module)
-        except ImportError as error:
-            yield Finding(f"{use} cannot work: {error}. {_REINSTALL}", is_fault=True)
-        else:
-            yield Finding(f"The libraries for {use} load.")
+    with ThreadPoolExecutor(1) as thread:  # importing MONAI Label takes seconds
+        launcher = thread.submit(_check_launcher)
+        yield from _check_core(device_name)
+        yield launcher.result()
+
+
+def _check_launcher() -> Finding:
+    if not importlib.util.find_spec("monailabel"):
+        return Finding("MONAI Label is not installed, so use `biatrial serve` to start a server.")
+    tried = subprocess.run(
+        [sys.executable, "-c", f"import {_LAUNCHER}"], capture_output=True, text=True
+    )
+    if tried.returncode:
+        cause = tried.stderr.strip().rpartition("\n")[2]
+        return Finding(f"`monailabel start_server` cannot work: {cause}. {_REINSTALL}", True)
+    return Finding("The libraries for `monailabel start_server` load.")
+
+
+def _check_core(device_name: str) -> Iterator[Finding]:
+    try:
+        importlib.import_module("biatrial.volumes.formats.dicom_seg")
+    except ImportError as error:
+        yield Finding(f"DICOM cannot work: {error}. {_REINSTALL}", is_fault=True)
+    else:
+        yield Finding("The libraries for DICOM load.")
     if sqlite3.sqlite_version_info < _LEAST_SQLITE:
         yield Finding("Python's SQLite is older than 3.35. Use a newer build.", is_fault=True)
 
@@ -80,17 +99,17 @@ def check_studies(studies: Path, home: Path | None) -> Iterator[Finding]:
         yield Finding(f"{studies}: it holds no scans. Add NIfTI, NRRD or DICOM.", is_fault=True)
 
     try:
-        rows = read_manifest(find_manifest(studies)).rows
+        manifest = read_manifest(find_manifest(studies))
     except BiatrialError as error:
         yield Finding(str(error), is_fault=True)
     else:
-        keys = {scan_key(name) for path in listing for name in (path, Path(path).name)}
-        if strays := sorted(rows.keys() - keys):
+        matched = set(manifest.match({id_for(path): path for path in listing}).values())
+        if strays := [row.scan for key, row in manifest.rows.items() if key not in matched]:
             yield Finding(
                 f"{MANIFEST}: no scan is called {', '.join(strays[:5])}. Check the IDs.",
                 is_fault=True,
             )
-        elif not rows and not any(found.tags.patient for found in listing.values()):
+        elif not manifest.rows and not any(found.tags.patient for found in listing.values()):
             yield Finding(f"Each scan counts as one patient. List any repeat scans in {MANIFEST}.")
 
     place = next(path for path in (home, *home.resolve().parents) if path.exists())

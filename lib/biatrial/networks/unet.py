@@ -189,16 +189,6 @@ class UNet(nn.Module):
         values = self.pixel_unshuffled(beside[None, None])[0].flatten(1)[:, blocks]
         return logits.reshape(self.classes, -1), values.flatten()
 
-    def responses(self, image: Tensor) -> Tensor:
-        """The spread of each filter's output in the stem, before it is normalised."""
-        features, spreads = self.pixel_unshuffled(image), []
-        for layer in self.stem.modules():
-            if isinstance(layer, InstanceNorm):
-                spreads.append(features[..., ::3, ::3].std((0, 2, 3, 4)) + 1e-6)
-            if not isinstance(layer, nn.Sequential):
-                features = layer(features)
-        return torch.cat(spreads)
-
     def _features(self, image: Tensor) -> Tensor:
         features = self.stem(self.pixel_unshuffled(image))
         skips = []

@@ -1,15 +1,11 @@
-"""How unsure a draft is, and what its scan looks like to a network."""
+"""How unsure a draft is."""
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from biatrial.networks.unet import UNet
-from biatrial.segmentation.model import Model
-from biatrial.segmentation.pipeline import Draft, network_input
-from biatrial.volumes.grid import Grid
+from biatrial.segmentation.pipeline import Draft
 from biatrial.volumes.structures import WALLS
-from biatrial.volumes.volume import Scan
 
 _ENTROPY_WEIGHT = 0.25
 
@@ -29,15 +25,3 @@ def uncertainty_of(draft: Draft) -> tuple[float, NDArray[np.float64]]:
     columns, rows, _ = draft.region.shape
     where = draft.region.to_world((columns / 2, rows / 2, int(by_slice.argmax())))
     return float(by_slice.sum() / (1 - mean[0]).sum().clamp(min=1)), where
-
-
-@torch.no_grad()
-def embedding_of(scan: Scan, region: Grid, model: Model) -> NDArray[np.float32]:
-    """How strongly each of a network's first filters answers around the atria, as logarithms.
-
-    It is what instance normalisation takes out: the scanner's noise, sharpness and contrast. The
-    logarithms of the voxel's sizes come after it.
-    """
-    network = next(member for member in model.members.values() if isinstance(member, UNet))
-    responses = network.responses(network_input(scan, region)[:, :, ::2]).numpy()
-    return np.log([*responses, *scan.reoriented("LPS").grid.spacing], dtype=np.float32)

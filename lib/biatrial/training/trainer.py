@@ -29,7 +29,7 @@ _CHECKPOINT_PAUSE_FACTOR = 30  # large networks are saved less often
 _VALIDATION_PATCHES = 24
 _PROBE_PATCHES = 4
 # Training goes on for twice as long if its last doubling took this much off the loss.
-_WORTHWHILE_GAIN = 0.1
+_WORTHWHILE_GAIN = 0.15
 _MOST_OVERFLOWS = 20
 
 

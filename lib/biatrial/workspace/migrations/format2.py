@@ -84,7 +84,7 @@ class _Scan:
         for draft in (each for each in self._drafts if each["scan_digest"] == self._digest):
             if not draft["failure"]:
                 file = f"draft-{_hashed(draft['origin'], 12)}.nii.gz"
-                number = self._add_draft(self._key, draft["origin"], file, draft["appearance"])
+                number = self._add_draft(self._key, draft["origin"], file)
                 handed_out = number if draft["handed"] else handed_out
         self._add_checkouts(handed_out)
         return self._spare
@@ -128,7 +128,7 @@ class _Scan:
             **{name: row[name] for name in kept.split()},
         )
 
-    def _add_draft(self, key: str, origin: str, file: str, embedding: bytes | None = None) -> int:
+    def _add_draft(self, key: str, origin: str, file: str) -> int:
         """It is kept, but not served again, as this release drafts differently."""
         return self._database.insert(
             "drafts",
@@ -136,7 +136,6 @@ class _Scan:
             origin=origin,
             geometry=_geometry_of(self._folder / file),
             file=file,
-            embedding=embedding or None,
             current=False,
             handed_out=True,
         )
