@@ -25,7 +25,7 @@ def mirrored(site):
     return sorted(path.name for path in site.studies.glob("labels/final/[!.]*"))
 
 
-@pytest.mark.parametrize("way", ["moved", "converted"])
+@pytest.mark.parametrize("way", ["moved", "converted", "copied, read and deleted"])
 def test_labels_and_edits_follow_a_scan_to_a_new_name(small, way):
     small.submit("a", small_label())
     tab = Tab(small, "a")
@@ -33,6 +33,10 @@ def test_labels_and_edits_follow_a_scan_to_a_new_name(small, way):
     if way == "moved":
         (small.studies / "north").mkdir()
         (small.studies / "a.nii").rename(small.studies / "north/z.nii")
+    elif way == "copied, read and deleted":
+        saved(small_scan(10), small.studies / "north/z.nii")
+        assert not has_label(small, "north__z")
+        (small.studies / "a.nii").unlink()
     else:
         (small.studies / "a.nii").unlink()
         saved(small_scan(10).reoriented("ASR"), small.studies / "north/z.nrrd")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.server.clients import as_label, as_upload
+from tests.server.team import small_label
 from tests.support import NAMES, dices, renumbered, same, truth
 
 SEGMENTS = [*NAMES, "background_scribbles", "foreground_scribbles"]
@@ -89,3 +90,21 @@ def test_a_click_can_be_taken_back_by_another(site, draft):
     )
     shrunk = as_label(call(site, "click", grown, "LA cavity", background=point))
     assert (grown.voxels[tuple(point[0])], shrunk.voxels[tuple(point[0])]) == (4, 0)
+
+
+def test_without_logins_another_slicers_download_is_not_taken_as_ones_own(small):
+    def run(who):
+        params = {"params": json.dumps({"client_id": who})}
+        return as_label(small.post("/infer/biatrial?image=a&output=image", data=params))
+
+    first = run("ann")
+    small.loop.models.serve(2, None)
+    second = small.label("a", "original")
+    assert not same(first, second)
+    small.submit("a", first, who="ann")
+    small.submit("a", second, who="bob")
+    assert [revision["accepted"] for revision in small.revisions("a")] == [True, True]
+
+    small.label("a", "original")
+    notes = small.submit("a", small_label(), who="ann").json()["notes"]
+    assert "bob had already labelled" in notes[0]

@@ -8,6 +8,8 @@ from collections import OrderedDict
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from biatrial.annotation.bases import Bases, base_of, mask_rle
 from biatrial.annotation.drafter import Drafter
 from biatrial.annotation.mirroring import Mirroring
@@ -80,7 +82,8 @@ class Clients:
         replaced, and they are told.
         """
         scan = self._mirroring.synchronised(scan_id)
-        label, checkout = label.placed_on(scan.blank.grid), self._checkout_of(scan, user)
+        label = label.placed_on(scan.blank.grid)
+        checkout = self._checkout_of(scan, user, label)
         history = self._history(scan, checkout)
         painted = mask_rle(history.painted_in(label), label)
         given = Submission(label, user, checkout.base, painted, minutes=minutes)
@@ -112,7 +115,7 @@ class Clients:
     def edit(self, scan_id: str, user: str, request: Request, refine: bool) -> LabelMap:
         """Refine a person's label, or else click on it."""
         scan = self._workspace.scans.verified(scan_id)
-        checkout = self._checkout_of(scan, user)
+        checkout = self._checkout_of(scan, user, request.label)
         if checkout.base == Base():
             raise NoAtriaError(f"{scan.id}: it has no draft to correct. Submit a label first.")
         history = self._history(scan, checkout)
@@ -130,15 +133,27 @@ class Clients:
             if len(self._histories) > _REMEMBERED:
                 self._histories.popitem(last=False)
 
-    def _checkout_of(self, scan: ScanRecord, user: str) -> Checkout:
-        """Without logins, Slicer does not say who it is when it downloads a label."""
+    def _checkout_of(self, scan: ScanRecord, user: str, label: LabelMap) -> Checkout:
+        """Without logins, Slicer does not say who it is when it downloads a label.
+
+        So a later download may be anybody's. It is taken as theirs if their label is nearer to it.
+        """
         checkouts = self._workspace.checkouts
         names = (user,) if self._workspace.users.logins_on else (user, ANONYMOUS)
         given = [each for each in checkouts.outside_viewer(scan) if each.user in names]
-        if given and given[-1].user == user:
+        if not given:
+            return checkouts.add(scan, user, self._bases.assumed(scan), 0, in_viewer=False)
+        if given[-1].user == user:
             return given[-1]
-        base, seen = (given[-1].base, given[-1].seen) if given else (self._bases.assumed(scan), 0)
-        return checkouts.add(scan, user, base, seen, in_viewer=False)
+
+        def unlike(checkout: Checkout) -> int:
+            had = self._history(scan, checkout).expected
+            return int(np.count_nonzero(label.placed_on(had.grid).voxels != had.voxels))
+
+        own = given[0] if given[0].user == user else None
+        if own and unlike(own) <= unlike(given[-1]):
+            return own
+        return checkouts.add(scan, user, given[-1].base, own.seen if own else 0, in_viewer=False)
 
     def _history(self, scan: ScanRecord, checkout: Checkout) -> History:
         if history := self._histories.get((checkout.id, checkout.base, scan.geometry)):

@@ -87,10 +87,6 @@ class Archive:
         """Refuse: scans come from the archive."""
         raise ConflictError("This server's scans are in a DICOMweb archive. Send the scan there.")
 
-    def forget(self, path: str) -> None:
-        """Delete the copy of a series."""
-        shutil.rmtree(self.root / path, ignore_errors=True)
-
     def store(self, segmentation: Dataset) -> None:
         """Send a SEG."""
         self._client.store(segmentation)

@@ -43,8 +43,11 @@ class Catalogue:
         return self._database.select(ScanRecord, f"scans WHERE {condition}", *values)
 
     def to_verify(self) -> list[ScanRecord]:
-        """The scans that have work on them, and whose files may have changed."""
-        return self.where(f"present AND NOT verified AND error IS NULL AND {_HAS_WORK}")
+        """The scans whose files may have changed, and that have work on them or may inherit it."""
+        inherits = f"digest IN (SELECT digest FROM scans WHERE NOT present AND {_HAS_WORK})"
+        return self.where(
+            f"present AND NOT verified AND error IS NULL AND ({_HAS_WORK} OR {inherits})"
+        )
 
     def has_work(self, record: ScanRecord) -> bool:
         """Whether anybody has opened or labelled a scan."""
@@ -76,6 +79,11 @@ class Catalogue:
                     self._attach(free.pop(match.key), ids[path], path, new.pop(path))
         for path, stamp in new.items():
             self._add(ids[path], path, stamp)
+        for gone in (
+            record for record in free.values() if record.present and self.has_work(record)
+        ):
+            for copy in self.where(f"digest = ? AND present AND NOT {_HAS_WORK}", gone.digest):
+                self._change(copy, verified=False)
 
     def identify(self, guess: ScanRecord, content: Content) -> bool:
         """Record what a file holds, and return whether that gave it another row."""
