@@ -5,13 +5,15 @@ VERSION := $(shell cat .python-version)
 HAS_VERSION := -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2> /dev/null
 # timeloop is pure Python, but has no wheel.
 INSTALL := $(BIN)/pip install --no-warn-conflicts --only-binary :all: --no-binary timeloop
+NPM := PATH="$(CURDIR)/$(BIN):$$PATH" npm --prefix apps/ohif run --silent
 
-.PHONY: serve test lint benchmark
+.PHONY: serve test lint types benchmark
 
 serve: .venv/ready $(if $(filter demo,$(STUDIES)),demo)
 	$(BIN)/biatrial serve "$(STUDIES)" --port $(PORT)
 
 test: .venv/ready .venv/test-tools
+	$(NPM) test
 	$(BIN)/pytest
 
 lint: .venv/ready .venv/test-tools
@@ -19,6 +21,11 @@ lint: .venv/ready .venv/test-tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(NPM) lint
+
+# The viewer's types for the server's routes. `make lint` checks that they are current.
+types: .venv/ready
+	$(NPM) types
 
 benchmark: .venv/ready .venv/test-tools
 	$(BIN)/python -m benchmarks.speed
@@ -45,7 +52,7 @@ demo:
 	$(INSTALL) --no-deps -r requirements-no-deps.txt
 	@touch $@
 
-.venv/ready: .venv/libraries pyproject.toml apps/ohif/build.py $(shell find apps/ohif/src)
+.venv/ready: .venv/libraries pyproject.toml $(wildcard apps/ohif/*.*) $(shell find apps/ohif/src)
 	$(BIN)/pip install --no-deps --editable .
 	@touch $@
 

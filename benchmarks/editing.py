@@ -1,31 +1,41 @@
 """What the editing tools save a simulated annotator, who always goes to the largest error.
 
-python -m benchmarks.editing [--model M] [--cases biatrial/pool]
+python -m benchmarks.editing [--model M] [--cases biatrial/pool] [--no-outlines]
 """
 
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import typer
 from numpy.typing import NDArray
+from scipy import ndimage
+from scipy.spatial.distance import cdist
 
 from benchmarks import data
-from biatrial.editing import clicks, slices, wall
+from biatrial.anatomy.description import VALVES, Plane
+from biatrial.anatomy.openings import describe
+from biatrial.editing import clicks, openings, slices, wall
 from biatrial.editing.canvas import Canvas
+from biatrial.editing.problems import most_doubtful
 from biatrial.editing.refine import refine
 from biatrial.evaluation.metrics import added_path_mm
 from biatrial.segmentation.batch import load_segmenter
-from biatrial.volumes.morphology import distance_to
+from biatrial.volumes.grid import bounding_box
+from biatrial.volumes.morphology import distance_to, signed_distance
 from biatrial.volumes.structures import CAVITIES, Atrium
-from biatrial.volumes.volume import LabelMap
+from biatrial.volumes.volume import LabelMap, Scan
 
 Refining = Callable[[Canvas, LabelMap], LabelMap]
 
 GOOD_ENOUGH = (0.75, 0.93, 0.93)
-CLICKS = 10
+CLICKS, PROBLEMS = 10, 5
+GROSS_MM, NEAR_MM = 2.5, 15
+AIM_MM, AIM_DEGREES = 1.5, 10
 
 
 def every_fifth_slice(
@@ -44,22 +54,99 @@ def every_fifth_slice(
     return {name: data.dices(r.voxels[..., ~corrected], rest)[:3] for name, r in results.items()}
 
 
-def clicked(label: LabelMap, true: LabelMap) -> LabelMap:
-    """After one click at the deepest point of the cavities' errors."""
-    errors = [
-        (distance_to(~wrong, true.grid), cavity, inside)
-        for cavity in CAVITIES
-        for inside in (True, False)
-        for wrong in [((true.voxels == cavity) == inside) & ((label.voxels == cavity) != inside)]
-    ]
-    depth, cavity, inside = max(errors, key=lambda error: error[0].max())
-    point = true.grid.to_world(np.unravel_index(depth.argmax(), depth.shape))
-    return clicks.click(Canvas.of(label), point, cavity, inside)
+class Annotator:
+    """Simulated. It goes to the deepest error of the cavities, and its aim is a little off."""
+
+    def __init__(self, scan: Scan, true: LabelMap) -> None:
+        self.scan, self.true, self.rng = scan, true, np.random.default_rng(0)
+        distances = {c: signed_distance(true.voxels == c, true.grid.spacing, 9) for c in CAVITIES}
+        self._far = {cavity: abs(mm) > GROSS_MM for cavity, mm in distances.items()}
+
+    def canvas(self, label: LabelMap) -> Canvas:
+        """With nothing painted."""
+        return replace(Canvas.of(label), image=self.scan)
+
+    def gross(self, label: LabelMap) -> NDArray[np.int64]:
+        """The indices of the cavities' wrong voxels that are far from the expert's surface."""
+        wrong = {c: (label.voxels == c) != (self.true.voxels == c) for c in CAVITIES}
+        return np.concatenate([np.argwhere(wrong[c] & self._far[c]) for c in CAVITIES])
+
+    def gross_ml(self, label: LabelMap) -> float:
+        """Their volume."""
+        return len(self.gross(label)) * label.grid.voxel_ml
+
+    def clicked(self, label: LabelMap) -> LabelMap:
+        """After one Push, in the middle of the thickest error that is gross."""
+        true, grid, errors = self.true.voxels, label.grid, []
+        for cavity, inside in product(CAVITIES, (True, False)):
+            wrong = ((true == cavity) == inside) & ((label.voxels == cavity) != inside)
+            box = bounding_box(wrong & self._far[cavity], 5 / grid.spacing)
+            if wrong[box].any():
+                depth = distance_to(~wrong[box], grid) * self._far[cavity][box]
+                index = np.unravel_index(depth.argmax(), depth.shape)
+                errors.append((depth.max(), grid.cropped(box).to_world(index), cavity, inside))
+        if not errors:
+            return label
+        _, point, cavity, inside = max(errors, key=lambda error: error[0])
+        aimed = grid.to_indices(point + self._off(AIM_MM)).clip(0, np.subtract(grid.shape, 1))
+        return clicks.click(self.canvas(label), grid.to_world(aimed), cavity, inside)
+
+    def corrected(self, label: LabelMap) -> LabelMap:
+        """After ten actions. It drags an opening to the expert's where that beats a Push."""
+        found, right = describe(label), describe(self.true)
+        valves = [(o, found.openings.get(o), right.openings.get(o)) for o in VALVES.values()]
+        ends = [(o, plane, right.ends.get(o)) for o, plane in found.ends.items()]
+        moves = {
+            o: (start, self._aimed(start, end)) for o, start, end in valves + ends if start and end
+        }
+        for _ in range(CLICKS):
+            tried = {o: openings.move(self.canvas(label), o.atrium, *m) for o, m in moves.items()}
+            used, label = min(
+                (tried | {None: self.clicked(label)}).items(), key=lambda t: self.gross_ml(t[1])
+            )
+            moves.pop(used, None)
+        return label
+
+    def share_found(self, label: LabelMap) -> list[float]:
+        """Of the gross error: near the first five next problems, and near five random places."""
+        grid, seen = label.grid, np.empty((0, 3))
+        while len(seen) < PROBLEMS and (found := most_doubtful(self.canvas(label), seen)):
+            seen = np.vstack([seen, found[0]])
+        cavities = np.isin(label.voxels, CAVITIES)
+        surface = grid.to_world(np.argwhere(cavities & ~ndimage.binary_erosion(cavities)))
+        gross = grid.to_world(self.gross(label))
+        random = [self.rng.choice(surface, PROBLEMS) for _ in range(20)]
+        shares = [(cdist(gross, places).min(1) <= NEAR_MM).mean() for places in (seen, *random)]
+        return [shares[0], np.mean(shares[1:])]
+
+    def _off(self, length: float) -> NDArray[np.float64]:
+        direction = self.rng.normal(size=3)
+        return direction / np.linalg.norm(direction) * length
+
+    def _aimed(self, start: Plane, end: Plane) -> Plane:
+        """A handle slides along its normal, and keeps its size."""
+        aside = np.cross(end.normal, self._off(1))
+        normal = end.normal + aside / np.linalg.norm(aside) * np.tan(np.radians(AIM_DEGREES))
+        mm = -end.height(start.centre) / max(np.dot(start.normal, end.normal), 0.3)
+        centre = start.moved(mm + self.rng.choice([-AIM_MM, AIM_MM])).centre
+        return Plane.at(centre, normal, start.radius_mm)
 
 
-def cavity_error(label: LabelMap, true: LabelMap) -> float:
-    """1 less the cavities' mean Dice."""
-    return float(1 - data.dices(label.voxels, true.voxels)[1:3].mean())
+def gross_errors(scan: Scan, draft: LabelMap, true: LabelMap) -> dict[str, Sequence[float]]:
+    """What clicks, openings and Next problem do about a draft's gross error."""
+    annotator, label = Annotator(scan, true), draft
+    for _ in range(CLICKS):
+        label = annotator.clicked(label)
+    labels = draft, label, annotator.corrected(draft)
+    return {
+        "gross error, ml: the draft; after ten clicks; after ten actions": [
+            annotator.gross_ml(each) for each in labels
+        ],
+        "wall Dice of the same": [data.dices(each.voxels, true.voxels)[0] for each in labels],
+        "gross error near five next problems; near five random places": annotator.share_found(
+            draft
+        ),
+    }
 
 
 def contour_mm(before: LabelMap, after: LabelMap, parts: Sequence[Sequence[int]]) -> float:
@@ -98,35 +185,21 @@ def outline_drawn(
     return total
 
 
-def main(model: Path | None = None, cases: str = "biatrial/test") -> None:
-    """Correct a model's drafts."""
-    draft, rows = data.drafting(model), []
+def main(model: Path | None = None, cases: str = "biatrial/test", outlines: bool = True) -> None:
+    """Correct a model's drafts. Drawing `outlines` takes the most time."""
+    drafting, rows = data.drafting(model), []
     for scan, true in data.pairs(cases):
         segmenter, scratch = load_segmenter(model, "auto"), Path(tempfile.gettempdir())
         refining = partial(refine, scan=scan, segmenter=segmenter, scratch=scratch)
-        true = true.reoriented("LPS")
-        first = label = draft(scan).reoriented("LPS")
-        for _ in range(CLICKS):
-            label = clicked(label, true)
-        rows.append(
-            {
-                f"every fifth slice corrected; the others {k}": v
-                for k, v in every_fifth_slice(first, true, refining).items()
-            }
-            | {
-                "the cavities' error before and after ten clicks": [
-                    cavity_error(each, true) for each in (first, label)
-                ],
-                "metres drawn: brush; with refine; and with walls that follow": np.array(
-                    [
-                        outline_drawn(first, true, None),
-                        outline_drawn(first, true, refining),
-                        outline_drawn(first, true, refining, following=True),
-                    ]
-                )
-                / 1000,
-            }
-        )
+        draft, true = drafting(scan).reoriented("LPS"), true.reoriented("LPS")
+        rows.append(row := gross_errors(scan.reoriented("LPS"), draft, true))
+        for name, dices in every_fifth_slice(draft, true, refining).items():
+            row[f"every fifth slice corrected; the others {name}"] = dices
+        if outlines:
+            row["metres drawn: brush; with refine; and with walls that follow"] = [
+                outline_drawn(draft, true, *how) / 1000
+                for how in ((None,), (refining,), (refining, True))
+            ]
     for title in rows[0]:
         data.show(title, np.mean([row[title] for row in rows], axis=0))
 

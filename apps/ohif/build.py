@@ -1,6 +1,6 @@
-"""The build hook that fetches the OHIF viewer with npm and puts it in the package, with our mode.
+"""The build hook that puts the viewer in the package: OHIF as published, and our extension.
 
-The viewer is a dependency, so none of it is committed.
+Both come through npm, so none of the result is committed.
 """
 
 import base64
@@ -35,14 +35,13 @@ class ViewerHook(BuildHookInterface[Any]):
     """Runs for a wheel and for an editable install."""
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        """Fetch OHIF unless the pinned one is there, and copy our own files beside it."""
+        """Fetch OHIF unless the pinned one is there, and build our own files beside it."""
         stamp = STATIC / "ohif" / "VERSION"
         if not stamp.is_file() or stamp.read_text() != PACKAGE:
             shutil.rmtree(stamp.parent, ignore_errors=True)
             _fetch(stamp.parent)
             stamp.write_text(PACKAGE)
-        shutil.rmtree(STATIC / "mode", ignore_errors=True)
-        (HERE / "src").copy(STATIC / "mode")
+        _build()
 
 
 def _find_npm() -> str:
@@ -50,10 +49,19 @@ def _find_npm() -> str:
     major = subprocess.check_output([node, "-p", "parseInt(process.versions.node)"]) if node else 0
     if npm is None or int(major) < _LEAST_NODE:
         raise SystemExit(
-            f"Building biatrial needs Node.js {_LEAST_NODE} with npm, to fetch the viewer. "
+            f"Building biatrial needs Node.js {_LEAST_NODE} with npm, to build the viewer. "
             "Install it, or use a wheel."
         )
     return npm
+
+
+def _build() -> None:
+    npm, lock = _find_npm(), (HERE / "package-lock.json").read_bytes()
+    stamp = HERE / "node_modules" / "installed.json"
+    if not stamp.is_file() or stamp.read_bytes() != lock:
+        subprocess.run([npm, "ci", "--include=dev", "--loglevel=error"], cwd=HERE, check=True)
+        stamp.write_bytes(lock)
+    subprocess.run([npm, "run", "--silent", "build"], cwd=HERE, check=True)
 
 
 def _fetch(target: Path) -> None:

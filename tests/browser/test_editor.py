@@ -59,7 +59,7 @@ def test_the_stored_label_differs_from_the_draft_in_just_the_painted_voxels(
 ):
     viewer = visit(orientations).open(name)
     draft = viewer.stored(name, "original")
-    assert abs(viewer.on_screen(draft.centre())[2]) < 20  # it opens on the atria
+    assert abs(viewer.on_screen(draft.centre())[2]) < 8  # it opens on the atria
     painted, erased, undone = somewhere(draft, 3), somewhere(draft, 1, 2), somewhere(draft, 4, 2)
     viewer.keys("1", "b", "]", "]")  # 4 mm across: the 3 x 3 pixels around the pointer
     viewer.drag(painted)
@@ -91,7 +91,7 @@ def test_the_whole_job(server, visit):
     uncertain = viewer.http.post(f"/api/open?scan={first}").json()["uncertain_slice"]
     viewer.keys("d")
     there = draft.reoriented("LPS").grid.to_world((0, 0, uncertain))
-    eventually(lambda: abs(viewer.on_screen(there)[2]) < 0.2)
+    eventually(lambda: viewer.on_screen(there)[2] == 0)
 
     corner = somewhere(draft, 3)
     viewer.keys("1", "l")
@@ -105,10 +105,10 @@ def test_the_whole_job(server, visit):
 
     outcome = page.locator("#training-status")
     viewer.press("Train")
-    expect(outcome).to_contain_text(re.compile(r"Now training the \w+, \d+ min left"))
+    expect(outcome).to_contain_text(re.compile(r"Now training the \w+"))
     viewer.press("Stop")
     expect(outcome).to_contain_text("The served model is unchanged")
-    page.get_by_label("Minutes to train").fill("0.02")
+    page.get_by_label("Limit, minutes").fill("0.02")
     viewer.press("Train")
     expect(outcome).to_contain_text("Model 2 learned from 1 corrected scan.")
 
@@ -177,7 +177,10 @@ def test_logging_in_searching_and_adding_scans(server, visit, tmp_path):
     page.get_by_label("Name").fill("ann")
     page.get_by_label("Password").fill("a long enough phrase")
     viewer.press("Log in")
+    viewer.sees("Ready.")
     viewer.forgive("401")
+    expect(page.locator(".bi-title")).to_have_text("phantom-1")
+    page.get_by_role("link", name="Worklist").click()
 
     links = page.locator("tbody a")
     page.get_by_label("Search").fill("site-b")
@@ -235,7 +238,7 @@ def test_the_real_scan_from_an_archive_and_back(visit, real_data, tmp_path, monk
             assert not same(correction, draft)
             assert same(read_label(seg), correction)
 
-            viewer.page.get_by_label("Minutes to train").fill("0.02")
+            viewer.page.get_by_label("Limit, minutes").fill("0.02")
             viewer.press("Train")
             expect(viewer.page.locator("#training-status")).to_contain_text("Model 2 learned")
             viewer.page.close()

@@ -6,13 +6,14 @@ from playwright.sync_api import expect
 
 from tests.server.clients import as_label
 
-# Where Cornerstone, which draws the image, shows a place in the patient; and which slice it shows.
-ON_SCREEN = """world => {
-  const view = services.cornerstoneViewportService.getCornerstoneViewport('default');
-  const [x, y] = view.worldToCanvas(world), box = view.element.getBoundingClientRect();
-  const { focalPoint, viewPlaneNormal } = view.getCamera();
-  const depth = world.reduce((sum, mm, n) => sum + (mm - focalPoint[n]) * viewPlaneNormal[n], 0);
-  return [x + box.left, y + box.top, depth * Math.sign(viewPlaneNormal[2])];
+VIEWS = {"Sagittal": 0, "Coronal": 1, "Axial": 2}
+
+# Once a view has drawn: where it shows some pixel indices, and which slice.
+ON_SCREEN = """async (view, [i, j]) => {
+  await new Promise(requestAnimationFrame);
+  const { x, y } = new DOMMatrix(view.dataset.transform).transformPoint({ x: i, y: j });
+  const box = view.getBoundingClientRect();
+  return [x + box.left, y + box.top, Number(view.dataset.slice)];
 }"""
 
 
@@ -28,6 +29,11 @@ class Viewer:
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("request", lambda r: r.url.startswith(own) or self.faults.append(r.url))
         page.on("dialog", lambda dialog: dialog.accept())
+        page.on("response", self._note)
+
+    def _note(self, response):
+        if "/api/open" in response.url and response.ok:
+            self._opened = response
 
     def open(self, scan, status="Ready."):
         self.page.goto(f"{self.server.url}/ohif/label?scan={scan}")
@@ -47,26 +53,34 @@ class Viewer:
     def forgive(self, *words):
         self.faults[:] = [f for f in self.faults if not any(word in f for word in words)]
 
-    def on_screen(self, world):
-        return self.page.evaluate(ON_SCREEN, (np.array(world) * (-1, -1, 1)).tolist())
+    def view(self, name="Axial"):
+        return self.page.get_by_role("region", name=name)
 
-    def go_to(self, world):
-        for _ in range(200):
-            if abs(depth := self.on_screen(world)[2]) < 0.2:
-                return
-            self.keys("ArrowUp" if depth > 0 else "ArrowDown")
-            self.page.wait_for_function(f"w => ({ON_SCREEN})(w)[2] !== {depth!r}",
-                                        arg=(np.array(world) * (-1, -1, 1)).tolist())  # fmt: skip
-        raise AssertionError(f"No slice holds {world}")
+    def indices(self, world):
+        affine = np.array(self._opened.json()["affine"])
+        return np.linalg.solve(affine, [*np.multiply(world, (-1, -1, 1)), 1])[:3]
 
-    def drag(self, *places):
-        self.go_to(places[0])
+    def on_screen(self, world, view="Axial"):
+        """Where a place in the patient is shown, and how many slices farther on it lies."""
+        indices, axis = self.indices(world), VIEWS[view]
+        x, y, shown = self.view(view).evaluate(ON_SCREEN, np.delete(indices, axis).tolist())
+        return x, y, round(indices[axis]) - shown
+
+    def go_to(self, world, view="Axial"):
+        x, y, slices = self.on_screen(world, view)
+        self.page.mouse.move(x, y)
+        self.keys(*["ArrowUp" if slices > 0 else "ArrowDown"] * abs(slices))
+
+    def drag(self, *places, view="Axial"):
+        self.go_to(places[0], view)
         mouse = self.page.mouse
-        mouse.move(*self.on_screen(places[0])[:2])
         mouse.down()
         for place in places[1:]:
-            mouse.move(*self.on_screen(place)[:2], steps=2)
+            mouse.move(*self.on_screen(place, view)[:2], steps=2)
         mouse.up()
+
+    def is_idle(self):
+        expect(self.page.get_by_role("button", name="Skip")).to_be_enabled()
 
     def stored(self, scan, tag="final"):
         return as_label(self.http.get("/datastore/label", params={"label": scan, "tag": tag}))

@@ -1,18 +1,25 @@
 """A label under a person's hand."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
+from biatrial.anatomy.description import Plane
 from biatrial.errors import BiatrialError, LabelError
 from biatrial.volumes.grid import Box
 from biatrial.volumes.morphology import Mask
-from biatrial.volumes.volume import LabelMap
+from biatrial.volumes.volume import LabelMap, Volume
 
 Voxels = NDArray[np.uint8]
+#: Slices' indices along each of the three axes.
+Slices = tuple[list[int], ...]
+
+_PARALLEL = 0.999
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +29,10 @@ class Canvas:
     label: LabelMap
     #: The voxels that the person painted or erased.
     drawn: Mask
+    #: The scan, on a grid of which the label's is a part. Without it, tools go by shape alone.
+    image: Volume | None = None
+    #: The slices that the person has called right. A client that cannot say leaves this None.
+    named: Slices | None = None
 
     @classmethod
     def of(cls, label: LabelMap, drawn: Mask | None = None) -> Self:
@@ -36,6 +47,36 @@ class Canvas:
             )
         marks = np.zeros_like(label.voxels) if drawn is None else drawn.view(np.uint8)
         return cls(label.reoriented("LPS"), label.with_voxels(marks).reoriented("LPS").voxels > 0)
+
+    def with_planes(self, planes: Iterable[Plane]) -> Self:
+        """With these, and no others, as the slices that are right all over.
+
+        Raises:
+            BiatrialError: if one is not a slice of the label's grid.
+        """
+        grid = self.label.grid
+        normals = grid.inverse[:3, :3] / np.linalg.norm(grid.inverse[:3, :3], axis=1)[:, None]
+        named: tuple[set[int], ...] = (set(), set(), set())
+        for plane in planes:
+            axis = int((cosines := abs(normals @ plane.normal)).argmax())
+            if cosines[axis] < _PARALLEL:
+                raise BiatrialError("A corrected plane must be axial, coronal or sagittal.")
+            if 0 <= (index := round(grid.to_indices(plane.centre)[axis])) < grid.shape[axis]:
+                named[axis].add(index)
+        return replace(self, named=tuple(map(sorted, named)))
+
+    @cached_property
+    def slices(self) -> Slices:
+        """Those that are right all over: the named ones, or else the axial ones with any paint."""
+        return self.named or ([], [], np.flatnonzero(self.drawn.any((0, 1))).tolist())
+
+    @cached_property
+    def right(self) -> Mask:
+        """The voxels of those slices."""
+        mask = np.zeros_like(self.drawn)
+        for axis, indices in enumerate(self.slices):
+            np.moveaxis(mask, axis, 0)[indices] = True
+        return mask
 
     def voxels_at(self, points: ArrayLike) -> NDArray[np.int64]:
         """The indices of world positions, shape (n, 3).

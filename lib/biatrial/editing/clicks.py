@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from biatrial.editing.blood import blood_like
 from biatrial.editing.canvas import Canvas
 from biatrial.editing.outlines import FAR_MM
 from biatrial.editing.wall import with_walls_moved
@@ -26,7 +27,7 @@ def click(
     """Push a structure's surface out past some points, or in past them.
 
     People aim at the middle of an error, so the surface goes well beyond the points, and
-    the farther it has to go, the more of it goes along.
+    the farther it has to go, the more of it goes along. A cavity grows only through blood.
 
     Args:
         canvas: the label.
@@ -50,7 +51,10 @@ def click(
     depth = float(np.median(wrong_by[aimed]))
     width = _LEAST_WIDTH_MM + _WIDTH_PER_DEPTH * depth
     push = _PUSH_PER_DEPTH * depth * np.exp(-((away / width) ** 2)) * (away < reach)
-    pieces, _ = ndimage.label((wrong_by > 0) & (wrong_by < push) | aimed, np.ones((3, 3, 3)))
+    pushed = (wrong_by > 0) & (wrong_by < push)
+    if inside and structure in CAVITIES:
+        pushed &= blood_like(canvas, box, mask, aimed)
+    pieces, _ = ndimage.label(pushed | aimed, np.ones((3, 3, 3)))
     changed = np.isin(pieces, pieces[aimed]) & ~canvas.drawn[box]
     after = np.where(changed, np.uint8(structure * inside), before)
     if walls_follow:

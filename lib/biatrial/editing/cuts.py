@@ -31,7 +31,7 @@ def remove_island(canvas: Canvas, point: ArrayLike) -> LabelMap:
     return canvas.with_proposal(box, voxels[box] * (pieces != piece))
 
 
-def cut(canvas: Canvas, ends: ArrayLike, tilt_degrees: float = 0) -> LabelMap:
+def cut(canvas: Canvas, ends: ArrayLike, tilt_degrees: float = 0, axis: int = 2) -> LabelMap:
     """Cut a valve or a vein off the atrium that a line crosses, and leave it open.
 
     The blade is a disc with the line as its diameter. What lies behind it, seen from the middle of
@@ -41,6 +41,7 @@ def cut(canvas: Canvas, ends: ArrayLike, tilt_degrees: float = 0) -> LabelMap:
         canvas: the label.
         ends: two world positions in one slice.
         tilt_degrees: how far the top of the blade leans away from the atrium.
+        axis: the one that the slice is normal to, towards whose end the top is.
     """
     label, (start, end) = canvas.label, np.asarray(ends, float)
     on_line = np.rint(label.grid.to_indices(np.linspace(start, end, 200))).astype(int)
@@ -51,7 +52,7 @@ def cut(canvas: Canvas, ends: ArrayLike, tilt_degrees: float = 0) -> LabelMap:
     if not crossed[atrium.cavity] or not radius:
         raise BiatrialError("The line crosses no cavity. Drag it across the valve or the vein.")
 
-    up = label.affine[:3, 2] / label.grid.spacing[2]
+    up = label.affine[:3, axis] / label.grid.spacing[axis]
     outward = np.cross(end - start, up) / (2 * radius)
     centre = label.with_voxels(label.voxels == atrium.cavity).centre()
     outward *= -1 if outward @ (middle - centre) < 0 else 1

@@ -11,7 +11,8 @@ import torch
 from biatrial.editing.canvas import Canvas
 from biatrial.editing.slices import carry
 from biatrial.segmentation.devices import with_cpu_fallback
-from biatrial.segmentation.pipeline import Segmenter, most_likely, network_input, on_scan_grid
+from biatrial.segmentation.labelling import most_likely, on_scan_grid
+from biatrial.segmentation.pipeline import Segmenter, network_input
 from biatrial.segmentation.runtime import in_pytorch
 from biatrial.training.cases import Case
 from biatrial.training.progress import Budget
@@ -61,6 +62,8 @@ def refine(
         scratch: a folder that may hold a part of the scan for a moment.
     """
     moved, reach = carry(canvas, before)
+    if not reach.any():
+        return moved
     label, model = canvas.label, segmenter.model
     whole = scan.grid.axial(model.architecture.spacing_mm)
     near = whole.box_around(label.grid.cropped(bounding_box(reach)).corners, _CONTEXT_MM)
@@ -72,7 +75,7 @@ def refine(
     if min(region.shape) < _LEAST_VOXELS:
         return moved
     targets = targets_of(label)
-    targets.voxels[:, :, ~canvas.drawn.any((0, 1))] = ANYTHING
+    targets.voxels[~canvas.right] = ANYTHING
 
     network = copy.deepcopy(
         max(model.members.values(), key=lambda m: (m.spec.votes, m.spec.dimensions))

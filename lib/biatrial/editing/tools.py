@@ -1,25 +1,56 @@
 """The tools, for an editor that knows what was painted by hand and sends that with the label."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Base64Bytes, Field, FiniteFloat
 
-from biatrial.editing import clicks, cuts, slices, wall
+from biatrial.anatomy.description import Anatomy, Opening, Plane
+from biatrial.anatomy.openings import describe
+from biatrial.anatomy.walls import THICKEST_MM
+from biatrial.editing import clicks, cuts, openings, problems, slices, smoothing, wall
 from biatrial.editing.canvas import Canvas
 from biatrial.editing.history import Points, Refiner
 from biatrial.errors import BiatrialError
 from biatrial.parsing import Strict
+from biatrial.volumes.grid import Box
 from biatrial.volumes.rle import cropped_from_rle
-from biatrial.volumes.structures import Structure
+from biatrial.volumes.structures import Atrium, Structure
 from biatrial.volumes.volume import LabelMap, Volume
 
-Tool = Literal["refine", "interpolate", "follow", "click", "close", "island", "cut"]
+Tool = Literal[
+    "refine",
+    "interpolate",
+    "follow",
+    "click",
+    "close",
+    "island",
+    "cut",
+    "opening",
+    "smooth",
+    "rebuild",
+]
 Index = Annotated[FiniteFloat, Field(ge=-1e5, le=1e5)]
 
 # No tool looks farther than this from the label and the pointer, so the rest is left out.
 _REACH_MM = 40
+
+
+class Move(Strict):
+    """A valve or the end of a vein, dragged."""
+
+    opening: Opening
+    start: Plane
+    end: Plane
+
+
+class Problem(Strict):
+    """A place to look at, as voxel indices, and why."""
+
+    place: tuple[int, int, int]
+    reason: str
 
 
 class Stroke(Strict):
@@ -31,6 +62,12 @@ class Stroke(Strict):
     #: The label before the edits that `refine` or `follow` should carry on.
     before: Base64Bytes
     points: list[tuple[Index, Index, Index]] = Field([], max_length=10_000)
+    #: The slices that the person has called right all over. Left out: axial ones with paint.
+    planes: list[Plane] | None = Field(None, max_length=10_000)
+    #: The axis that the slice of the points is normal to.
+    axis: Literal[0, 1, 2] = 2
+    move: Move | None = None
+    wall_mm: float = Field(3, ge=0.6, le=THICKEST_MM)
     structure: Structure = Structure.RA_WALL
     inside: bool = True
     walls_follow: bool = True
@@ -39,25 +76,60 @@ class Stroke(Strict):
 
 def changes_by(tool: Tool, stroke: Stroke, scan: Volume, refine: Refiner) -> NDArray[np.int64]:
     """The voxels that a tool changes, each as its index times 8 plus its new value."""
-    grid = scan.reoriented("LPS").grid
-    points = grid.to_world(np.reshape(stroke.points, (-1, 3)))
-    encoded = (stroke.label, stroke.drawn, stroke.before)
-    box, (label, drawn, before) = cropped_from_rle(encoded, scan, points, _REACH_MM)
-    canvas = Canvas.of(label, drawn.voxels > 0)
+    box, canvas, before, points = _unpacked(stroke, scan)
     result = (
         refine(canvas, before) if tool == "refine" else _used(tool, canvas, before, points, stroke)
     )
-    changed = np.nonzero((result.voxels != label.voxels).T)[::-1]
+    changed = np.nonzero((result.voxels != canvas.label.voxels).T)[::-1]
     places = [along + part.start for along, part in zip(changed, box, strict=True)]
-    return np.ravel_multi_index(places, grid.shape, order="F") * 8 + result.voxels[changed]
+    shape = scan.reoriented("LPS").grid.shape
+    return np.ravel_multi_index(places, shape, order="F") * 8 + result.voxels[changed]
+
+
+def openings_in(stroke: Stroke, scan: Volume) -> Anatomy:
+    """Where the label's openings are."""
+    return describe(_unpacked(stroke, scan)[1].label)
+
+
+def next_problem(stroke: Stroke, scan: Volume) -> Problem | None:
+    """The most doubtful place, away from the points, which have been looked at."""
+    _, canvas, _, points = _unpacked(stroke, scan)
+    if (found := problems.most_doubtful(canvas, points)) is None:
+        return None
+    i, j, k = np.rint(scan.reoriented("LPS").grid.to_indices(found[0])).astype(int).tolist()
+    return Problem(place=(i, j, k), reason=found[1])
+
+
+def _unpacked(stroke: Stroke, scan: Volume) -> tuple[Box, Canvas, LabelMap, Points]:
+    """The part of the scan that a tool can bear on, and the stroke's points in the world."""
+    image = scan.reoriented("LPS")
+    points = image.grid.to_world(np.reshape(stroke.points, (-1, 3)))
+    encoded = (stroke.label, stroke.drawn, stroke.before)
+    box, (label, drawn, before) = cropped_from_rle(encoded, scan, points, _REACH_MM)
+    canvas = replace(Canvas.of(label, drawn.voxels > 0), image=image)
+    return (
+        box,
+        canvas if stroke.planes is None else canvas.with_planes(stroke.planes),
+        before,
+        points,
+    )
 
 
 def _used(tool: Tool, canvas: Canvas, before: LabelMap, points: Points, stroke: Stroke) -> LabelMap:
+    atrium = next(each for each in Atrium if stroke.structure in each.value)
     match tool:
         case "interpolate":
             return slices.interpolate(canvas)
         case "follow":
             return wall.follow(canvas, before)
+        case "smooth":
+            return smoothing.smooth(canvas, atrium, stroke.walls_follow)
+        case "rebuild":
+            return wall.rebuild(canvas, atrium, stroke.wall_mm)
+        case "opening" if move := stroke.move:
+            return openings.move(canvas, move.opening.atrium, move.start, move.end)
+        case "opening":
+            raise BiatrialError("This tool needs an opening. Drag one.")
     if not stroke.points:
         raise BiatrialError("This tool needs a point. Click on the image.")
     match tool:
@@ -70,4 +142,4 @@ def _used(tool: Tool, canvas: Canvas, before: LabelMap, points: Points, stroke: 
         case "island":
             return cuts.remove_island(canvas, points[-1])
         case _:
-            return cuts.cut(canvas, points[[0, -1]], stroke.tilt_degrees)
+            return cuts.cut(canvas, points[[0, -1]], stroke.tilt_degrees, stroke.axis)

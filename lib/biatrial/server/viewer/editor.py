@@ -3,8 +3,9 @@
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
+from biatrial.anatomy.description import Anatomy
 from biatrial.annotation.measuring import measurement_of
-from biatrial.editing.tools import Stroke, Tool, changes_by
+from biatrial.editing.tools import Problem, Stroke, Tool, changes_by, next_problem, openings_in
 from biatrial.measurement.report import report
 from biatrial.measurement.thresholds import Thresholds
 from biatrial.server.context import CallerName, TheLoop
@@ -94,10 +95,22 @@ def earlier(loop: TheLoop, scan: str, revision: int | None = None) -> WorkMessag
 
 
 @router.put("/tools/{tool}")
-def use_tool(loop: TheLoop, scan: str, tool: Tool, stroke: Stroke) -> list[int]:
+def use_tool(loop: TheLoop, stacks: TheStacks, scan: str, tool: Tool, stroke: Stroke) -> list[int]:
     """The voxels that a tool changes, each as its index times 8 plus its new value."""
     record = loop.studies.get(scan)
-    return changes_by(tool, stroke, record.blank, loop.drafter.refiner(record)).tolist()
+    return changes_by(tool, stroke, stacks.of(record).volume, loop.drafter.refiner(record)).tolist()
+
+
+@router.put("/openings")
+def openings(loop: TheLoop, scan: str, stroke: Stroke) -> Anatomy:
+    """The openings of a label."""
+    return openings_in(stroke, loop.studies.get(scan).blank)
+
+
+@router.put("/problem")
+def problem(loop: TheLoop, stacks: TheStacks, scan: str, stroke: Stroke) -> Problem | None:
+    """The place most likely to be grossly wrong, away from the stroke's points."""
+    return next_problem(stroke, stacks.of(loop.studies.get(scan)).volume)
 
 
 @router.post("/confirm")

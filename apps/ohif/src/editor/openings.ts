@@ -1,0 +1,47 @@
+// Valves and vein ends as handles: where a disc meets a slice, and what dragging there does to it.
+
+import type { Anatomy, Plane } from '../common/schema';
+import { type Axis, cross, dot, type Grid, plus, unit, type Vector } from './geometry.ts';
+import { type Handle, state } from './state.ts';
+
+const TITLES: Partial<Record<Handle['name'], string>> = { svc: 'SVC', ivc: 'IVC' };
+
+export const titleOf = ({ name }: Handle) => TITLES[name] ?? name.replaceAll('_', ' ');
+
+export const anatomy = (): Anatomy => state.open?.label.facts.marks.anatomy ?? state.found ?? {};
+
+/** Those on show, with the one being dragged where it is now. */
+export function handles(): Handle[] {
+  if (state.tool !== 'Openings' || state.viewing) return [];
+  const all = (['openings', 'ends'] as const).flatMap(kind =>
+    Object.entries(anatomy()[kind] ?? {}).map(([name, plane]) => ({ kind, name, plane }) as Handle),
+  );
+  return all
+    .filter(({ kind, name }) => kind === 'ends' || name.endsWith('valve'))
+    .map(each => (each.name === state.dragged?.name ? state.dragged : each));
+}
+
+/** The ends of the line in which a disc meets a slice, in the world. */
+export function chord({ centre, normal, radius_mm }: Plane, grid: Grid, axis: Axis, slice: number) {
+  const cutting = grid.plane(axis, slice);
+  const along = unit(cross(normal, cutting.normal));
+  const towards = cross(along, normal);
+  const offset = dot(plus(cutting.centre, centre, -1), cutting.normal) / dot(towards, cutting.normal);
+  if (!(Math.abs(offset) < radius_mm)) return null;
+  const [middle, half] = [plus(centre, towards, offset), Math.sqrt(radius_mm ** 2 - offset ** 2)];
+  return [plus(middle, along, -half), plus(middle, along, half)];
+}
+
+/** The disc, slid along its normal by as much of a drag as goes that way. */
+export function slid(plane: Plane, from: Vector, to: Vector): Plane {
+  return { ...plane, centre: plus(plane.centre, plane.normal, dot(plus(to, from, -1), plane.normal)) };
+}
+
+/** The disc, turned about a pivot as a drag turns about it. */
+export function tilted(plane: Plane, pivot: Vector, from: Vector, to: Vector): Plane {
+  const [a, b] = [from, to].map(point => unit(plus(point, pivot, -1)));
+  const [sine, cosine] = [cross(a, b), dot(a, b)];
+  if (!(cosine > 0)) return plane;
+  const turned = (v: Vector) => plus(plus(v, cross(sine, v)), cross(sine, cross(sine, v)), 1 / (1 + cosine));
+  return { ...plane, centre: plus(pivot, turned(plus(plane.centre, pivot, -1))), normal: turned(plane.normal) };
+}

@@ -1,0 +1,257 @@
+// What a person does with a scan: open, edit, submit, skip, set aside, look back.
+
+import { call, editorUrl, messageOf, statusOf } from '../common/api.ts';
+import type { OpenedMessage, RevisionMessage, Stroke, UnsubmittedMessage, WorkMessage } from '../common/schema';
+import { Autosave, openScan } from './autosave.ts';
+import { type Axis, Grid, type Vector, vector } from './geometry.ts';
+import { Greys } from './greys.ts';
+import { type Facts, Label } from './label.ts';
+import { type Managers, sliceLoader } from './ohif.ts';
+import { anatomy } from './openings.ts';
+import { announce, editable, goTo, type Handle, type Open, state, update, watch } from './state.ts';
+import { changesBy, isCavity, type ServerTool, strokeOf } from './tools.ts';
+
+export class Session {
+  readonly #managers: Managers;
+  #autosave: Autosave | null = null;
+  /** The walls, on their way after a stroke. */
+  #following: Promise<unknown> = Promise.resolve();
+  /** The places that Next problem has been to. */
+  #visited: Vector[] = [];
+
+  constructor(managers: Managers) {
+    this.#managers = managers;
+    for (const input of ['pointerdown', 'pointermove', 'wheel', 'keydown']) {
+      addEventListener(input, () => this.#autosave?.noteInput(), true);
+    }
+    addEventListener('beforeunload', event => this.#autosave?.isPending && event.preventDefault());
+    watch(['tool'], () => void this.#findOpenings());
+  }
+
+  /** Show the first scan, which the page asked for while OHIF was loading. */
+  start = (opening: Promise<OpenedMessage>) => this.#busy('Loading…', async () => this.#show(await opening));
+
+  submit = () => editable() && this.#act('Submitting…', open => this.#submit(open));
+
+  submitAndNext = () =>
+    editable() &&
+    this.#act('Submitting…', async open => {
+      const { id } = open.scan;
+      await this.#submit(open);
+      await this.#next(
+        id,
+        state.notes.map(note => `${id}: ${note}`),
+        `Saved ${id}. `,
+      );
+    });
+
+  skip = () =>
+    this.#act('Loading…', async ({ scan }) => {
+      await call('POST /api/release', { scan: scan.id });
+      await this.#next(scan.id);
+    });
+
+  setAside = (reason: string) =>
+    this.#act('Loading…', async ({ scan }) => {
+      await call('POST /api/set-aside', { scan: scan.id, reason });
+      await this.#next(scan.id, [], `Set ${scan.id} aside. `);
+    });
+
+  confirm = (revision: RevisionMessage) =>
+    this.#act('Confirming…', async ({ scan }) => {
+      await call('POST /api/confirm', { scan: scan.id, revision: revision.number });
+      revision.needs_confirmation = false;
+      update({ notes: [], status: 'Confirmed. The model will learn from it.' });
+    });
+
+  /** Show a revision, or with no number the model's draft, without touching the edits. */
+  view = (title: string, revision?: number) =>
+    this.#act('Loading…', async ({ scan }) =>
+      this.viewWork(title, await call('GET /api/label', { scan: scan.id, revision })),
+    );
+
+  viewWork(title: string, work: WorkMessage, canRestore = true) {
+    if (!state.open) return;
+    update({
+      viewing: { title, canRestore, label: new Label(state.open.scan.shape, work) },
+      status: `Viewing ${title}.`,
+    });
+  }
+
+  /** Take up edits from another checkout, in the knowledge of the newest revision. */
+  goOnWith = ({ checkout }: UnsubmittedMessage) =>
+    this.#act('Loading…', async ({ scan }) =>
+      this.#show(await openScan(scan.id, checkout, scan.revisions.at(-1)?.number)),
+    );
+
+  drop = (edits: UnsubmittedMessage) =>
+    this.#act('Loading…', async ({ scan }) => {
+      await call('DELETE /api/autosave', { checkout: edits.checkout });
+      scan.others = scan.others.filter(other => other !== edits);
+      update({ viewing: null, notes: [], status: 'Those edits are dropped. Ready.' });
+    });
+
+  stopViewing = () => state.viewing && update({ viewing: null, status: 'Ready.' });
+
+  /** Go back to editing, with the version that was being viewed as an outline. */
+  compare = () => update({ compared: state.viewing, viewing: null, status: 'Ready.' });
+
+  restore = () => {
+    const { viewing } = state;
+    this.stopViewing();
+    const open = editable();
+    if (viewing && open?.label.assign(viewing.label, 'restore')) this.#edited(open);
+  };
+
+  /** Say that a slice is right all over, for Refine and Interpolate, or take that back. */
+  toggleCorrected(axis: Axis) {
+    const open = editable();
+    if (!open) return;
+    open.label.commit('mark', withSlice(open, axis, state.at[axis], !isCorrected(open, axis, state.at[axis])));
+    this.#edited(open);
+  }
+
+  /** A stroke has ended. If it moved a cavity's edge, the wall is sent for while the person draws on. */
+  drew(open: Open, axis: Axis, slice: number, value: number) {
+    const step = open.label.commit(null, withSlice(open, axis, slice, true));
+    if (!step) return;
+    this.#edited(open);
+    if (!state.wallsFollow || !isCavity(state.structure) || !(value || step.values.some(isCavity))) return;
+    const changes = changesBy('follow', open, [step]).catch(error => {
+      update({ notes: [`The wall did not follow that stroke. ${messageOf(error)}`] });
+      return [];
+    });
+    this.#following = Promise.all([changes, this.#following]).then(([found]) => {
+      open.label.amend(step, found);
+      if (found.length) this.#edited(open);
+    });
+  }
+
+  useTool = (tool: ServerTool, options?: Partial<Stroke>, facts?: Facts) =>
+    editable() &&
+    this.#act('Working…', async open => {
+      const { label } = open;
+      const changes = await changesBy(tool, open, tool === 'refine' ? label.strokesSince(tool) : [], options);
+      for (const change of changes) label.set(change >>> 3, change & 7, 0);
+      update({ notes: [], status: 'That changed nothing. What a person drew stays as it is.' });
+      if (label.commit(tool, facts)) this.#edited(open);
+    });
+
+  async moveOpening({ kind, name, plane }: Handle) {
+    const known = anatomy();
+    const start = known[kind]?.[name];
+    const facts = state.open?.label.marked({ anatomy: { ...known, [kind]: { ...known[kind], [name]: plane } } });
+    if (start) await this.useTool('opening', { move: { opening: name, start, end: plane } }, facts);
+    update({ dragged: null });
+  }
+
+  nextProblem = () =>
+    editable() &&
+    this.#act('Looking…', async open => {
+      const problem = await call(
+        'PUT /api/problem',
+        { scan: open.scan.id },
+        { ...strokeOf(open), points: this.#visited },
+      );
+      this.#visited = problem ? [...this.#visited, problem.place] : [];
+      if (problem) goTo(problem.place);
+      update({ status: problem?.reason ?? 'Nothing else stands out. The next press starts again.' });
+    });
+
+  undo = () => this.#revisit(label => label.undo());
+
+  redo = () => this.#revisit(label => label.redo());
+
+  #revisit(move: (label: Label) => boolean) {
+    const open = editable();
+    if (!open) return;
+    // A stroke's wall belongs to its step, so it must have arrived.
+    this.#following = this.#following.then(() => {
+      if (move(open.label)) this.#edited(open);
+    });
+  }
+
+  async #findOpenings() {
+    if (state.tool !== 'Openings' || !state.open || state.open.label.facts.marks.anatomy) return;
+    await this.#act('Finding the openings…', async open => {
+      update({ found: await call('PUT /api/openings', { scan: open.scan.id }, strokeOf(open)), status: 'Ready.' });
+    });
+  }
+
+  #edited(open: Open) {
+    if (open !== state.open) return;
+    update({ status: 'Keeping your edits…' });
+    announce('edits');
+    this.#autosave?.keep(open.label.toWork());
+  }
+
+  async #submit({ scan, label }: Open) {
+    const reply = await this.#autosave?.submit(label.toWork()).catch(async error => {
+      const again = statusOf(error) === 409 ? await openScan(scan.id, scan.checkout).catch(() => null) : null;
+      if (again?.user === scan.user && again.others.some(other => other.is_stale)) await this.#show(again);
+      const outcome =
+        statusOf(error) === null ? 'It may not have been submitted: press Submit again.' : 'Not submitted.';
+      throw new Error(`${messageOf(error)} ${outcome} Your edits are still here.`);
+    });
+    if (!reply) return;
+    label.facts = { ...label.facts, restored: null };
+    Object.assign(scan, { revisions: reply.revisions, source: reply.source });
+    update({ viewing: null, notes: reply.notes, status: `Saved as revision ${reply.revision}.` });
+  }
+
+  async #next(after: string, notes: string[] = [], before = '') {
+    const { id, reason } = await call('POST /api/next', { after });
+    if (id) await this.#show(await openScan(id), notes, `${before}Why this scan: ${reason}. `);
+    else update({ status: `${before}No other scan is waiting.` });
+  }
+
+  async #show(scan: OpenedMessage, notes: string[] = [], before = '') {
+    const at = vector(axis => (scan.box[axis][0] + scan.box[axis][1]) >> 1);
+    const greys = new Greys(scan.shape, await sliceLoader(this.#managers, scan.study), () => announce('pixels'));
+    await greys.fetchAround(at[2]);
+    state.open?.greys.close();
+    history.replaceState(history.state, '', editorUrl(scan.id));
+    document.title = `${scan.id} - biatrial`;
+    const open = { scan, greys, grid: new Grid(scan), label: new Label(scan.shape, scan.given) };
+    if (scan.resumed) open.label.assign(new Label(scan.shape, scan.resumed.work));
+    this.#autosave = new Autosave(scan, status => state.open === open && !state.busy && update({ status }));
+    this.#visited = [];
+    const resumed = scan.resumed ? ['Your unsubmitted edits are back. Undo drops them.'] : [];
+    update({
+      ...{ open, at, window: scan.window, viewing: null, compared: null, found: null, cursor: null },
+      tool: state.tool === 'Openings' ? 'Brush' : state.tool,
+      notes: [...notes, ...scan.notes, ...resumed],
+      status: `${before}Ready.`,
+    });
+    if (scan.resumed) this.#edited(open);
+  }
+
+  /** Do one thing at a time to the open scan. */
+  async #act(status: string, action: (open: Open) => Promise<void>) {
+    const { open, busy } = state;
+    if (open && !busy) await this.#busy(status, () => action(open));
+  }
+
+  async #busy(status: string, action: () => Promise<void>) {
+    update({ busy: true, status }); // which ends a stroke that is under way
+    try {
+      await this.#following;
+      await action();
+    } catch (error) {
+      update({ status: 'That did not work.', notes: [messageOf(error)] });
+    } finally {
+      update({ busy: false });
+    }
+  }
+}
+
+export function isCorrected({ grid, label }: Open, axis: Axis, slice: number) {
+  return label.facts.marks.planes?.some(plane => grid.isSlice(plane, axis, slice)) ?? false;
+}
+
+function withSlice(open: Open, axis: Axis, slice: number, corrected: boolean) {
+  const { grid, label } = open;
+  if (isCorrected(open, axis, slice) === corrected) return label.facts;
+  const others = label.facts.marks.planes?.filter(plane => !grid.isSlice(plane, axis, slice)) ?? [];
+  return label.marked({ planes: corrected ? [...others, grid.plane(axis, slice)] : others });
+}

@@ -1,0 +1,168 @@
+// A view of the slices along one axis of the scan's own grid, so that each pixel is one voxel.
+
+import { button, fill, h } from '../../common/dom.ts';
+import { type Axis, clamp, inPlane, type Pair, vector } from '../geometry.ts';
+import { isCorrected, type Session } from '../session.ts';
+import { goTo, type Open, shownLabel, state, type ViewName, watch } from '../state.ts';
+import { drawable, Layer } from './layer.ts';
+import { drawLabel, drawPointers } from './overlay.ts';
+import { picture, type Traced, trace } from './slice.ts';
+
+const MARGIN_MM = 14;
+/** The patient's directions at the top and at the left. */
+const EDGES = [
+  ['S', 'A'],
+  ['S', 'R'],
+  ['A', 'R'],
+];
+
+export class PlaneView {
+  readonly element: HTMLElement;
+  readonly axis: Axis;
+  readonly #image = new Layer(context => state.open && this.#drawImage(context, state.open));
+  readonly #pointers = new Layer(context => state.open && drawPointers(context, this, state.open));
+  readonly #buffer = h('canvas');
+  readonly #caption = h('span');
+  readonly #trouble = h('p', { className: 'bi-view-trouble bi-hint', role: 'status' });
+  #greys: HTMLCanvasElement | null = null;
+  #traced: Traced[][] | null = null;
+  #drawn = -1;
+  #centre: Pair = [0, 0];
+  #zoom = 1;
+  #crossing = '';
+
+  constructor(name: ViewName, axis: Axis, session: Session) {
+    this.axis = axis;
+    const title = 'Refine and Interpolate take this slice to be right all over. Click to take that back.';
+    const corrected = button('Corrected', () => session.toggleCorrected(axis), { title });
+    const [top, left] = EDGES[axis];
+    this.element = h(
+      'section',
+      { className: 'bi-view', ariaLabel: name },
+      this.#image.canvas,
+      this.#pointers.canvas,
+      h('p', { className: 'bi-view-name' }, `${name} `, this.#caption),
+      h('p', { className: 'bi-view-top' }, top),
+      h('p', { className: 'bi-view-left' }, left),
+      this.#trouble,
+      corrected,
+    );
+
+    watch(['open'], () => this.reset());
+    watch(['open', 'window', 'pixels'], () => {
+      this.#greys = null;
+      this.#image.redraw();
+    });
+    watch(['open', 'edits', 'viewing', 'compared'], () => {
+      this.#traced = null;
+      this.#image.redraw();
+    });
+    watch(['overlay', 'filled', 'opacity'], this.#image.redraw);
+    watch(['at'], () => this.#follow());
+    watch(
+      ['open', 'at', 'cursor', 'outline', 'tool', 'radius', 'found', 'dragged', 'edits', 'viewing'],
+      this.#pointers.redraw,
+    );
+    watch(['open', 'at', 'edits', 'viewing'], () => {
+      corrected.hidden = !state.open || state.viewing !== null;
+      corrected.ariaPressed = String(state.open !== null && isCorrected(state.open, axis, this.slice));
+    });
+  }
+
+  get slice() {
+    return state.at[this.axis];
+  }
+
+  /** From a slice's pixel indices to the element's CSS pixels. Unzoomed, the atria fill the view. */
+  get transform() {
+    if (!state.open) return new DOMMatrix();
+    const { clientWidth, clientHeight } = this.element;
+    const spacing = inPlane(this.axis, state.open.grid.spacing);
+    const extent = inPlane(
+      this.axis,
+      state.open.scan.box.map(([start, stop]) => stop - start),
+    );
+    const [wide, tall] = extent.map((count, n) => count * spacing[n] + 2 * MARGIN_MM);
+    const perMm = Math.min(clientWidth / wide, clientHeight / tall) * this.#zoom;
+    return new DOMMatrix()
+      .translate(clientWidth / 2, clientHeight / 2)
+      .scale(perMm * spacing[0], perMm * spacing[1] * (this.axis === 2 ? 1 : -1))
+      .translate(-this.#centre[0], -this.#centre[1]);
+  }
+
+  toScreen([i, j]: Pair): Pair {
+    const { x, y } = this.transform.transformPoint({ x: i, y: j });
+    return [x, y];
+  }
+
+  /** The pixel indices under a pointer. */
+  pointAt({ clientX, clientY }: MouseEvent): Pair {
+    const { left, top } = this.element.getBoundingClientRect();
+    const { x, y } = this.transform.inverse().transformPoint({ x: clientX - left, y: clientY - top });
+    return [x, y];
+  }
+
+  step(slices: number) {
+    goTo(vector(n => state.at[n] + (n === this.axis ? slices : 0)));
+  }
+
+  zoom(factor: number) {
+    this.#zoom = clamp(this.#zoom * factor, 0.1, 40);
+    this.#moved();
+  }
+
+  /** Bring the pixel `from` to where `to` is. */
+  pan(from: Pair, to: Pair) {
+    this.#centre = [this.#centre[0] + from[0] - to[0], this.#centre[1] + from[1] - to[1]];
+    this.#moved();
+  }
+
+  reset() {
+    this.#centre = inPlane(this.axis, state.open?.scan.box.map(([start, stop]) => (start + stop - 1) / 2) ?? state.at);
+    this.#zoom = 1;
+    this.#moved();
+  }
+
+  #moved() {
+    this.#image.redraw();
+    this.#pointers.redraw();
+  }
+
+  /** Show the crosshairs' slice, and keep them in sight when they are moved from elsewhere. */
+  #follow() {
+    if (this.slice !== this.#drawn) this.#image.redraw();
+    const { clientWidth, clientHeight } = this.element;
+    const point = inPlane(this.axis, state.at);
+    const [x, y] = this.toScreen(point);
+    const isInSight = x >= 0 && x <= clientWidth && y >= 0 && y <= clientHeight;
+    if (!isInSight && clientWidth && point.join() !== this.#crossing) this.pan(point, this.#centre);
+    this.#crossing = point.join();
+  }
+
+  #drawImage(context: CanvasRenderingContext2D, open: Open) {
+    const { axis, slice, transform } = this;
+    const { greys, grid } = open;
+    if (slice !== this.#drawn) this.#greys = this.#traced = null;
+    this.#drawn = slice;
+    this.#greys ??= drawable(picture(greys.values, grid.shape, axis, slice, state.window), this.#buffer);
+    context.save();
+    context.setTransform(context.getTransform().multiply(transform));
+    context.drawImage(this.#greys, -0.5, -0.5);
+    context.restore();
+    if (state.overlay) {
+      this.#traced ??= [shownLabel(), state.compared?.label].map(label =>
+        label ? trace(label.voxels, grid.shape, axis, slice) : [],
+      );
+      drawLabel(context, open, transform, this.#traced[0], this.#traced[1]);
+    }
+
+    fill(this.#caption, `${slice + 1} / ${grid.shape[axis]}`);
+    const lacks = (slices: Set<number>) => (axis === 2 ? slices.has(slice) : slices.size > 0);
+    fill(
+      this.#trouble,
+      lacks(greys.failed) ? 'Part of the scan did not load. Trying again…' : lacks(greys.missing) && 'Loading…',
+    );
+    // Where the picture is, for programs that drive the page.
+    Object.assign(this.element.dataset, { slice, transform });
+  }
+}

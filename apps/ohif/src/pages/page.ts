@@ -1,0 +1,10 @@
+import type { Following } from '../common/following.ts';
+
+export interface Context {
+  /** Put a message at the top of the page; an empty one clears it. */
+  tell(text: string): void;
+  isAdmin: boolean;
+}
+
+/** Fills an element, and keeps it current. */
+export type Page = (content: HTMLElement, context: Context) => Following;
