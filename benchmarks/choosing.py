@@ -22,6 +22,7 @@ from biatrial.annotation.embedding import distance, embedding_of
 from biatrial.annotation.loop import Loop
 from biatrial.annotation.settings import Settings
 from biatrial.annotation.strategies import Strategy, choose
+from biatrial.annotation.worklist import Choice
 from biatrial.datasets.folder import examples_in
 from biatrial.errors import NoAtriaError
 from biatrial.segmentation.batch import load_segmenter
@@ -117,7 +118,7 @@ def mending(folder: Path) -> None:
         data.show(f"{look}: before, after {steps} steps, and plain after", scores)
 
 
-def _choice(loop: Loop, strategy: Strategy) -> object:
+def _choice(loop: Loop, strategy: Strategy) -> Choice | None:
     return choose(loop.worklist.all(), strategy)
 
 

@@ -33,11 +33,11 @@ class BiatrialDatastore(Datastore):  # type: ignore[misc]
 
     def status(self) -> Info:
         """How many scans there are, and how many are labelled."""
-        return datastore.counts(self._loop)
+        return datastore.counts(self._loop.worklist.all())
 
     def json(self) -> Info:
         """Every scan with its labels."""
-        return datastore.listing(self._loop)
+        return datastore.listing(self._loop.worklist.all())
 
     def refresh(self) -> None:
         """Look at the folder now."""

@@ -48,6 +48,10 @@ class ConflictError(BiatrialError):
     """A request would overwrite something, or cannot be met in the present state."""
 
 
+class ApprovedError(ConflictError):
+    """A scan's label is approved, and so locked."""
+
+
 class BusyError(ConflictError):
     """The request can be made again later."""
 

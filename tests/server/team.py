@@ -55,10 +55,10 @@ def small_studies(folder, names="abc", table=None):
     return folder
 
 
-def token_for(site, name):
+def token_for(site, name, role="annotator"):
     users = site.loop.workspace.users
     if name not in [user.name for user in users.all()]:
-        users.add(name, PASSWORD, "annotator" if users.all() else "admin")
+        users.add(name, PASSWORD, role if users.all() else "admin")
     return {"Authorization": f"Bearer {users.log_in(name, PASSWORD)}"}
 
 

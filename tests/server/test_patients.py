@@ -83,7 +83,7 @@ def test_a_later_split_is_followed_and_what_it_spoils_is_said(open_site, tmp_pat
     assert planned(site) == ["c", ""]
     assert "has learned from it already" in site.worklist()["b"]["notes"][-1]
 
-    warning = "Model 3 is contaminated: it or an ancestor learned from a,"
+    warning = "Model 3 is contaminated: it or an ancestor learned from 1 scan now locked"
     assert warning in site.versions()[2]["summary"][-1]
     assert warning in command("models", site.studies, "--export", 3, tmp_path / "out").err
     assert "Model 4 is contaminated" in site.train()["details"][-1]

@@ -55,10 +55,13 @@ class Drafter:
             for scan in scans
         }
 
-    def draft(self, scan: ScanRecord) -> DraftRecord:
-        """A verified scan's draft, for a person who is waiting. It may record a failure."""
+    def draft(self, scan: ScanRecord, version: int | None = None) -> DraftRecord:
+        """A verified scan's draft, for a person who is waiting. It may record a failure.
+
+        It is by `version`, or else by whatever its site is served.
+        """
         with self._ahead_of_background():
-            return self._stored_or_made(scan)
+            return self._stored_or_made(scan, version)
 
     def draft_when_idle(self, scan: ScanRecord) -> None:
         """Make the scan's draft once no person is waiting for one."""
@@ -66,33 +69,37 @@ class Drafter:
             self._people.wait_for(lambda: not self._people_waiting)
         self._stored_or_made(scan)
 
-    def refiner(self, scan: ScanRecord) -> Refiner:
-        """Carries a person's corrections through a scan, with its site's model."""
+    def refiner(self, scan: ScanRecord, version: int | None = None) -> Refiner:
+        """Carries a person's corrections through a scan, with `version` or its site's model."""
 
         def refined(canvas: Canvas, before: LabelMap) -> LabelMap:
             image = self._workspace.scans.read(scan)
-            with self.segmenter(scan.site) as segmenter:
+            with self.segmenter(scan.site, version) as segmenter:
                 return refine(canvas, before, image, segmenter, self._workspace.scratch)
 
         return refined
 
     @contextmanager
-    def segmenter(self, site: str = DEFAULT_SITE) -> Iterator[Segmenter]:
+    def segmenter(
+        self, site: str = DEFAULT_SITE, version: int | None = None
+    ) -> Iterator[Segmenter]:
         """The sole use of a site's model, for a person who is waiting."""
         with self._ahead_of_background(), self._networks:
-            yield self._segmenter(self._workspace.versions.served_at(site))
+            yield self._segmenter(version or self._workspace.versions.served_at(site))
 
-    def _stored_or_made(self, scan: ScanRecord) -> DraftRecord:
-        drafts = self._workspace.drafts
-        if stored := drafts.current(scan).get((scan.key, self.origins([scan])[scan.id])):
+    def _stored_or_made(self, scan: ScanRecord, version: int | None = None) -> DraftRecord:
+        def wanted() -> str:
+            return f"model {version}" if version else self.origins([scan])[scan.id]
+
+        drafts, own = self._workspace.drafts, None if version else self._own_drafts.get(scan.id)
+        if stored := drafts.current(scan).get((scan.key, wanted())):
             return stored
         with self._networks:
-            origin = self.origins([scan])[scan.id]
-            if stored := drafts.current(scan).get((scan.key, origin)):
+            if stored := drafts.current(scan).get((scan.key, origin := wanted())):
                 return stored
             image = self._workspace.scans.read(scan)
             try:
-                findings, label = self._made(image, origin, self._own_drafts.get(scan.id))
+                findings, label = self._made(image, origin, own)
             except (NoAtriaError, LabelError, VolumeFileError) as error:
                 findings, label = Findings(failure=str(error)), None
             return drafts.add(scan, origin, findings, label)

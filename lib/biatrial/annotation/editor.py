@@ -3,10 +3,14 @@
 import time
 from dataclasses import dataclass, replace
 
+from biatrial.annotation.access import BLIND, Access
 from biatrial.annotation.bases import Bases, Marks, Work, base_of, mask_rle
+from biatrial.annotation.drafter import Drafter
 from biatrial.annotation.mirroring import Mirroring
-from biatrial.annotation.submissions import Receipt, Submission, Submissions
-from biatrial.annotation.worklist import Worklist
+from biatrial.annotation.rereading import Rereading
+from biatrial.annotation.submissions import Submission, Submissions
+from biatrial.annotation.worklist import State, Worklist
+from biatrial.editing.history import Refiner
 from biatrial.errors import ConflictError, NotFoundError
 from biatrial.volumes.rle import check_rle, from_rle
 from biatrial.volumes.volume import LabelMap
@@ -14,6 +18,8 @@ from biatrial.workspace.checkouts import Autosave, Base, Checkout
 from biatrial.workspace.records import ScanRecord
 from biatrial.workspace.revisions import Revision
 from biatrial.workspace.workspace import Workspace
+
+_SECOND_READING_KEPT = "Your second reading is kept beside the first, and does not replace it."
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,16 @@ class Opened:
     uncertain_slice: int | None
 
 
+@dataclass(frozen=True)
+class Saved:
+    """What a person is told of their submission."""
+
+    revision: int
+    source: str
+    revisions: list[Revision]
+    notes: list[str]
+
+
 class Editor:
     """Opening, autosaving and submitting."""
 
@@ -58,7 +74,11 @@ class Editor:
         submissions: Submissions,
         mirroring: Mirroring,
         worklist: Worklist,
+        rereading: Rereading,
+        drafter: Drafter,
     ) -> None:
+        self._drafter = drafter
+        self._rereading = rereading
         self._workspace = workspace
         self._checkouts = workspace.checkouts
         self._bases = bases
@@ -80,6 +100,8 @@ class Editor:
         earlier = self._checkouts.find(resume)
         earlier = earlier if earlier and earlier.user == user else None
         scan = self._mirroring.synchronise(self._scan_for(scan_id, earlier))
+        if reading := self._workspace.second_readings.pending(user).get(scan.key):
+            return self._opened_blind(scan, user, self._rereading.base_for(scan, reading), earlier)
         self._worklist.hold(scan, user)
         revisions = self._workspace.revisions.of(scan)
         newest = revisions[-1].number if revisions else 0
@@ -93,9 +115,11 @@ class Editor:
         checkout = self._checkouts.add(scan, user, base, newest, in_viewer=True, parent=parent)
 
         status, label = self._worklist.one(scan.id), self._bases.label(scan, base)
-        notes = status.notes
+        notes, uncertain = status.notes, status.draft.uncertain_slice if status.draft else None
         if status.scan.taken_by not in (None, user):
             notes.append(f"{status.scan.taken_by} is working on this scan too.")
+        if status.state is State.APPROVED:
+            notes.append("This label is approved. It is locked until a reviewer reopens it.")
         if scan.set_aside is not None:
             notes.append(f"This scan is set aside: {scan.set_aside}")
         return Opened(
@@ -108,7 +132,7 @@ class Editor:
             [each for each in found if each is not resumed],
             revisions,
             notes,
-            status.draft.uncertain_slice if status.draft else None,
+            status.pinned[2] if status.pinned else uncertain,
         )
 
     def autosave(
@@ -118,12 +142,14 @@ class Editor:
         checkout = self._own(checkout_id, user)
         scan = self._workspace.scans.stored(checkout.scan)
         self._check(scan, work)
+        if work.restored and checkout.blind:
+            raise ConflictError(f"{scan.id}: {BLIND}")
         restored = work.restored or Base()
         autosave = Autosave(
             checkout.id, time.time(), minutes, work.label, work.painted,
             work.marks.model_dump_json(), restored.revision, restored.draft,
         )  # fmt: skip
-        if self._checkouts.save(autosave, sequence):
+        if self._checkouts.save(autosave, sequence) and not checkout.blind:
             self._worklist.hold(scan, user)
 
     def drop(self, checkout_id: str, user: str) -> None:
@@ -132,7 +158,7 @@ class Editor:
 
     def submit(
         self, checkout_id: str, user: str, work: Work, minutes: float, sequence: int
-    ) -> Receipt:
+    ) -> Saved:
         """Store the work as a revision, from which the checkout then goes on.
 
         Raises:
@@ -142,6 +168,12 @@ class Editor:
         self.autosave(checkout_id, user, work, minutes, sequence)
         scan = self._workspace.scans.by_key(self._own(checkout_id, user).scan)
         revisions, label = self._workspace.revisions, from_rle(work.label, scan.blank)
+        if (checkout := self._own(checkout_id, user)).blind:
+            self._rereading.store(scan, user, label, checkout.base, minutes)
+            self._checkouts.submitted(checkout, checkout.base, sequence, 0)
+            return Saved(1, f"Second reading, by {user}", [], [_SECOND_READING_KEPT])
+        if scan.key in self._workspace.second_readings.pending(user):
+            raise ConflictError(f"{scan.id}: {BLIND} Reload the page.")
         with self._submissions.lock:
             self._mirroring.synchronise(scan)
             checkout, newest = self._own(checkout_id, user), revisions.latest(scan)
@@ -163,7 +195,8 @@ class Editor:
             else:
                 revision = self._submissions.store(scan, given)
             self._checkouts.submitted(checkout, base_of(revision), sequence, minutes)
-        return self._submissions.acknowledge(scan, revision, label)
+        notes = self._submissions.acknowledge(scan, revision, label).notes
+        return Saved(revision.number, revision.title, revisions.of(scan), notes)
 
     def earlier(self, scan_id: str, revision: int | None) -> Work:
         """A revision or, with no number, the served model's draft, ready to be restored."""
@@ -173,6 +206,25 @@ class Editor:
         else:
             base = base_of(self._workspace.revisions.get(scan, revision))
         return replace(self._bases.work(scan, base), restored=base)
+
+    def refiner(self, scan: ScanRecord, user: str) -> Refiner:
+        """For a second reader, it has not learned the first label either."""
+        is_blind = scan.key in self._workspace.second_readings.pending(user)
+        return self._drafter.refiner(
+            scan, (self._rereading.naive_version(scan) or 1) if is_blind else None
+        )
+
+    def _opened_blind(
+        self, scan: ScanRecord, user: str, base: Base, earlier: Checkout | None
+    ) -> Opened:
+        found = self._unsubmitted(scan, user, 0, earlier, blind=True)
+        resumed = found[0] if found else None
+        parent = resumed.checkout if resumed else None
+        base = parent.base if parent else base
+        checkout = self._checkouts.add(scan, user, base, 0, True, parent, blind=True)
+        label, source = self._bases.label(scan, base), self._bases.title(scan, base)
+        work = self._bases.work(scan, base, label)
+        return Opened(scan, checkout, source, label, work, resumed, found[1:], [], [BLIND], None)
 
     def _scan_for(self, scan_id: str, earlier: Checkout | None) -> ScanRecord:
         """A tab that is reloaded follows its scan to a new name."""
@@ -191,6 +243,10 @@ class Editor:
                 f"{checkout.user} opened this scan, but {user} is now signed in to this browser. "
                 f"Sign in as {checkout.user} again to go on."
             )
+        if not Access.of(self._workspace, user).sees_scan(
+            self._workspace.scans.stored(checkout.scan)
+        ):
+            raise NotFoundError("This scan is no longer among yours.")
         return checkout
 
     def _check(self, scan: ScanRecord, work: Work) -> None:
@@ -210,11 +266,16 @@ class Editor:
         )
 
     def _unsubmitted(
-        self, scan: ScanRecord, user: str, newest: int, earlier: Checkout | None
+        self,
+        scan: ScanRecord,
+        user: str,
+        newest: int,
+        earlier: Checkout | None,
+        blind: bool = False,
     ) -> list[Unsubmitted]:
         """A person's edits of a scan: this tab's first, and then the newest."""
-        checkouts = self._checkouts.with_edits(scan, user)
-        if earlier and earlier.scan == scan.key:
+        checkouts = self._checkouts.with_edits(scan, user, blind)
+        if earlier and (earlier.scan, earlier.blind) == (scan.key, blind):
             if earlier.sequence == 0:  # it went on from another's edits, and has added nothing
                 earlier = next((each for each in checkouts if each.id == earlier.parent), earlier)
             checkouts = [earlier, *(each for each in checkouts if each.id != earlier.id)]

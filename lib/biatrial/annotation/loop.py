@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from biatrial.annotation.access import Access
 from biatrial.annotation.bases import Bases
 from biatrial.annotation.clients import Clients
 from biatrial.annotation.drafter import Drafter
@@ -12,6 +13,8 @@ from biatrial.annotation.mirroring import Mirroring
 from biatrial.annotation.models import Models
 from biatrial.annotation.overview import Overview
 from biatrial.annotation.prefetch import Prefetcher
+from biatrial.annotation.rereading import Rereading
+from biatrial.annotation.reviewing import Reviewing
 from biatrial.annotation.settings import Settings
 from biatrial.annotation.studies import Studies
 from biatrial.annotation.submissions import Submissions
@@ -39,7 +42,9 @@ class Loop:
         self.submissions = submissions = Submissions(workspace)
         self.mirroring = mirroring = Mirroring(workspace, bases, submissions, settings.scheme)
         self.worklist = worklist = Worklist(workspace, drafter, mirroring, settings.lease_minutes)
-        self.editor = Editor(workspace, bases, submissions, mirroring, worklist)
+        self.rereading = rereading = Rereading(workspace, drafter)
+        self.editor = Editor(workspace, bases, submissions, mirroring, worklist, rereading, drafter)
+        self.reviewing = Reviewing(workspace, bases, submissions, mirroring, worklist)
         self.clients = Clients(workspace, drafter, bases, submissions, mirroring)
         self.training = Training(
             workspace, worklist, mirroring, settings, drafter.device, self.wake
@@ -73,6 +78,10 @@ class Loop:
         for worker in self._workers:
             worker.stop()
         self.workspace.release()
+
+    def access_of(self, user: str) -> Access:
+        """What a person may see."""
+        return Access.of(self.workspace, user)
 
     def wake(self) -> None:
         """Look for background work now."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from biatrial.annotation.bases import Bases
 from biatrial.annotation.submissions import Submission, Submissions
-from biatrial.errors import LabelError, VolumeFileError
+from biatrial.errors import ApprovedError, LabelError, VolumeFileError
 from biatrial.storage import atomic, file_digest, stamp_of
 from biatrial.text import printable
 from biatrial.volumes.files import suffix_of
@@ -97,7 +97,7 @@ class Mirroring:
                 label = import_label(path, name, self._scheme, names).label
                 given = Submission(label, OUTSIDE_AUTHOR, self._bases.assumed(scan))
                 self._submissions.store(scan, given)
-            except (LabelError, VolumeFileError) as error:
+            except (ApprovedError, LabelError, VolumeFileError) as error:
                 logger.warning("labels/final: %s A copy is kept at %s.", error, kept)
                 self._refused[path, stamp_of(path)] = f"In labels/final, {error}"
                 return

@@ -1,11 +1,16 @@
 """The model versions, as a team sees and chooses them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from biatrial.errors import NotFoundError
+from biatrial.workspace.records import ScanRecord
 from biatrial.workspace.versions import Version
 from biatrial.workspace.workspace import Workspace
+
+_CARD = Path(__file__).with_name("model-card.md")
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,9 @@ class Models:
         self._workspace = workspace
         self._versions = workspace.versions
 
-    def all(self) -> list[ModelSummary]:
-        """Every version, oldest first."""
-        scans, summaries = self._workspace.scans.all(), []
+    def all(self, include: Callable[[ScanRecord], bool] | None = None) -> list[ModelSummary]:
+        """Every version, oldest first. It names only the scans to `include`."""
+        scans, summaries = list(filter(include, self._workspace.scans.all())), []
         for version in self._versions.all():
             learned = self._versions.learned_from(version.number)
             notes = version.verdict.summary() if version.verdict else []
@@ -72,17 +77,31 @@ class Models:
 
     def export(self, number: int, target: Path) -> list[str]:
         """Copy a version out, and return any warning about it."""
-        self._versions.export(number, target)
+        self._versions.export(number, target, self._card(number))
         return self.warnings(number)
 
     def warnings(self, number: int) -> list[str]:
         """That a version has learned from patients who have since been locked for testing."""
         scans, learned = self._workspace.scans, self._versions.learned_from(number)
-        locked = [s.id for s in (*scans.all(), *scans.gone()) if s.locked and s.digest in learned]
-        if not locked:
-            return []
-        names = ", ".join(locked[:5]) + ", ..." * (len(locked) > 5)
-        return [
-            f"Model {number} is contaminated: it or an ancestor learned from {names}, now locked "
-            "for testing. Do not report its scores on them."
-        ]
+        locked = sum(s.locked and s.digest in learned for s in (*scans.all(), *scans.gone()))
+        warning = (
+            f"Model {number} is contaminated: it or an ancestor learned from {locked} "
+            f"scan{'s' * (locked != 1)} now locked for testing. Do not report its scores on them."
+        )
+        return [warning] if locked else []
+
+    def _card(self, number: int) -> str:
+        """It has counts and scores, and no name of a scan, a patient or a site."""
+        version = self._versions.get(number)
+        results = version.verdict.sites.values() if version.verdict else ()
+        scores = [f"At site {n}, {result.summary()}" for n, result in enumerate(results, start=1)]
+        return _CARD.read_text().format(
+            number=number,
+            made=date.fromtimestamp(version.created).isoformat(),
+            scans=len(self._versions.learned_from(number)),
+            findings="\n".join(
+                f"- {line}"
+                for line in [*scores, *self.warnings(number)]
+                or ["It was not trained in this workspace, and has not been judged there."]
+            ),
+        )

@@ -1,6 +1,7 @@
 """What a team can look up about its work: revisions, progress, and its table as it was read."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -47,12 +48,13 @@ class Overview:
         """A scan's, oldest first."""
         return self._workspace.revisions.of(scan)
 
-    def progress(self) -> list[Effort]:
+    def progress(self, include: Callable[[ScanRecord], bool]) -> list[Effort]:
         """A row for each labelled scan, in the order of their first labels."""
         scans = {s.key: s for s in (*self._workspace.scans.all(), *self._workspace.scans.gone())}
         by_scan = defaultdict(list)
         for revision in self._workspace.revisions.all():
-            by_scan[revision.scan].append(revision)
+            if include(scans[revision.scan]):
+                by_scan[revision.scan].append(revision)
         rows = []
         for key, revisions in by_scan.items():
             newest, minutes = revisions[-1], [r.minutes for r in revisions if r.minutes is not None]

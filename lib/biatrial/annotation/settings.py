@@ -26,6 +26,8 @@ class Settings(Strict):
     minutes: float = Field(0, ge=0, le=MAX_MINUTES)
     #: Start training after this many new corrections; 0 waits for a person.
     train_every: int = Field(0, ge=0)
+    #: Learn only from labels that a reviewer has approved.
+    approved_only: bool = False
     lease_minutes: float = Field(60, gt=0, le=MAX_MINUTES)
     #: How many waiting scans are kept drafted and scored in the background.
     ahead: int = Field(24, ge=0)

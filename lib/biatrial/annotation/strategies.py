@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from biatrial.annotation.access import Access
 from biatrial.annotation.embedding import distance
 from biatrial.annotation.worklist import Choice, ScanStatus, State
 
@@ -75,17 +76,25 @@ def ranked(statuses: list[ScanStatus], strategy: Strategy) -> list[tuple[ScanSta
 
 
 def choose(
-    statuses: list[ScanStatus], strategy: Strategy, other_than: str | None = None
+    statuses: list[ScanStatus],
+    strategy: Strategy,
+    access: Access | None = None,
+    other_than: str | None = None,
 ) -> Choice | None:
-    """The best of the waiting scans."""
-    choices = (Choice(status.scan.id, reason) for status, reason in ranked(statuses, strategy))
-    return next((choice for choice in choices if choice.scan_id != other_than), None)
+    """The best of the waiting scans that a person may take: their own before nobody's."""
+    offered = [
+        (status.scan, reason)
+        for status, reason in ranked(statuses, strategy)
+        if status.scan.id != other_than and (access is None or access.may_take(status.scan))
+    ]
+    own = [(scan, reason) for scan, reason in offered if access and scan in access.own]
+    return next((Choice(scan.id, reason) for scan, reason in own or offered), None)
 
 
 def _by_merit(
     candidates: list[ScanStatus], statuses: list[ScanStatus], strategy: Strategy
 ) -> list[tuple[ScanStatus, str]]:
-    begun = [status for status in statuses if status.state in (State.CORRECTED, State.TAKEN)]
+    begun = [status for status in statuses if status.labelled or status.state is State.TAKEN]
     known = np.array([status.embedding for status in begun if status.embedding is not None])
     sites, patients = (
         Counter(status.scan.site for status in begun),

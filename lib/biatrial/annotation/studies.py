@@ -28,6 +28,7 @@ class Studies:
 
     def __init__(self, workspace: Workspace) -> None:
         self._scans = workspace.scans
+        self._assignments = workspace.assignments
         #: Holds what need not outlive the server.
         self.scratch = workspace.scratch
         self._as_nrrd = lru_cache(2)(lambda key, stamp: nrrd.encode(self.read(self.stored(key))))
@@ -42,6 +43,10 @@ class Studies:
         """A scan, known by its content."""
         return self._scans.verified(scan_id)
 
+    def called(self, name: str) -> list[ScanRecord]:
+        """Every scan that a name could lead to."""
+        return self._scans.called(name)
+
     def by_key(self, key: str) -> ScanRecord:
         """A scan, known by its content, under whatever name it now has."""
         return self._scans.by_key(key)
@@ -50,9 +55,13 @@ class Studies:
         """What was last known of a scan, without a look at its file."""
         return self._scans.stored(key)
 
-    def add(self, scan_id: str, upload: Path) -> ScanRecord:
-        """Take in a new scan."""
-        return self._scans.add(scan_id, upload)
+    def add(self, name: str, upload: Path, user: str = "") -> ScanRecord:
+        """Take in a new scan. One that a limited person adds is theirs, or they would lose it."""
+        known = {scan.key for scan in self._scans.all()}
+        scan = self._scans.add(name, upload)
+        if scan.key not in known and scan.former_id is None and self._assignments.is_limited(user):
+            self._assignments.add(user, scans=[scan])
+        return scan
 
     def file(self, scan: ScanRecord) -> Path:
         """Its own file, or its folder of DICOM."""

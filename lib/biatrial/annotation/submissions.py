@@ -8,7 +8,7 @@ import numpy as np
 
 from biatrial.annotation import splits
 from biatrial.annotation.bases import Marks
-from biatrial.errors import ConflictError, LabelError
+from biatrial.errors import ApprovedError, ConflictError, LabelError
 from biatrial.evaluation.metrics import added_path_mm, dice
 from biatrial.evaluation.plausibility import label_flag
 from biatrial.volumes.grid import bounding_box
@@ -18,6 +18,7 @@ from biatrial.volumes.volume import LabelMap
 from biatrial.workspace.checkouts import Base
 from biatrial.workspace.drafts import DraftRecord
 from biatrial.workspace.records import ScanRecord
+from biatrial.workspace.reviews import Decision
 from biatrial.workspace.revisions import Provenance, Revision
 from biatrial.workspace.workspace import Workspace
 
@@ -61,6 +62,7 @@ class Submissions:
         Raises:
             LabelError: if the label is empty or not on the scan's grid. Nothing is stored.
             ConflictError: if, without `overrule`, an untouched draft would replace a correction.
+            ApprovedError: if the scan's label is approved.
         """
         label = given.label.placed_on(scan.blank.grid)
         if label.is_empty:
@@ -70,7 +72,12 @@ class Submissions:
         revisions = self._workspace.revisions
         provenance = self._compared(scan, replace(given, label=label))
         with self.lock:
-            earlier = revisions.latest(scan)
+            earlier, review = revisions.latest(scan), self._workspace.reviews.standing(scan)
+            if scan.key in review and review[scan.key].decision == Decision.APPROVED:
+                raise ApprovedError(
+                    f"{scan.id}: {review[scan.key].reviewer} has approved its label, which is "
+                    "locked. Ask a reviewer to reopen it."
+                )
             if provenance.accepted and earlier and not earlier.accepted and not overrule:
                 raise ConflictError(
                     f"{scan.id}: this is the model's draft, unchanged, and {earlier.author} has "
@@ -82,6 +89,9 @@ class Submissions:
     def repeats(self, scan: ScanRecord, given: Submission, revision: Revision | None) -> bool:
         """Whether a submission is a revision over again, as it is when the reply was lost."""
         if revision is None or revision.author != given.author:
+            return False
+        review = self._workspace.reviews.standing(scan).get(scan.key)
+        if review and review.decision == Decision.RETURNED:  # they stand by it, which is an answer
             return False
         stored = self._workspace.revisions.read(scan, revision)
         return np.array_equal(stored.voxels, given.label.placed_on(stored.grid).voxels)
@@ -101,20 +111,24 @@ class Submissions:
         return Receipt(scan, revision, notes)
 
     def confirm(self, scan_id: str, number: int) -> None:
-        """Let a flagged label into training.
+        """Let a flagged label into training, if it is still the scan's newest."""
+        scan = self._workspace.scans.verified(scan_id)
+        with self.lock:
+            self._workspace.revisions.confirm(self.require_newest(scan, number))
+
+    def require_newest(self, scan: ScanRecord, number: int) -> Revision:
+        """A revision that a person has looked at.
 
         Raises:
-            ConflictError: if it is no longer the scan's newest.
+            ConflictError: if another has replaced it since.
         """
-        scan, revisions = self._workspace.scans.verified(scan_id), self._workspace.revisions
-        with self.lock:
-            revision, newest = revisions.get(scan, number), revisions.get(scan)
-            if newest.number != number:
-                raise ConflictError(
-                    f"{scan.id}: revision {newest.number}, by {newest.author}, has replaced this "
-                    "label, and is the one that counts. Reload to see it."
-                )
-            revisions.confirm(revision)
+        revision, newest = (self._workspace.revisions.get(scan, n) for n in (number, None))
+        if newest.number != number:
+            raise ConflictError(
+                f"{scan.id}: revision {newest.number}, by {newest.author}, has replaced this "
+                "label, and is the one that counts. Reload to see it."
+            )
+        return revision
 
     def _compared(self, scan: ScanRecord, given: Submission) -> Provenance:
         """With its base's draft; but a label that is any draft, unchanged, came from that one."""

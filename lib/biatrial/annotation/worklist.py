@@ -1,5 +1,6 @@
 """Where each scan stands, and who has it."""
 
+import json
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from biatrial.errors import (
 )
 from biatrial.workspace.drafts import DraftRecord
 from biatrial.workspace.records import ScanRecord
+from biatrial.workspace.reviews import Decision, Review
 from biatrial.workspace.revisions import Revision
 from biatrial.workspace.workspace import Workspace
 
@@ -43,6 +45,8 @@ class State(StrEnum):
     DRAFTED = "drafted"
     TAKEN = "taken"
     CORRECTED = "corrected"
+    RETURNED = "returned"
+    APPROVED = "approved"
     SET_ASIDE = "set aside"
     UNREADABLE = "unreadable"
 
@@ -60,6 +64,8 @@ class ScanStatus:
     embedding: NDArray[np.float32] | None
     #: What a person should know that the rest does not show, in sentences.
     remarks: tuple[str, ...] = ()
+    #: The last decision on its newest revision.
+    review: Review | None = None
 
     @property
     def labelled(self) -> bool:
@@ -73,6 +79,8 @@ class ScanStatus:
             return State.SET_ASIDE
         if self.scan.error is not None:
             return State.UNREADABLE
+        if self.review and self.review.decision != Decision.REOPENED:
+            return State(self.review.decision)
         if self.labelled:
             return State.CORRECTED
         if self.scan.taken_by is not None:
@@ -80,9 +88,17 @@ class ScanStatus:
         return State.DRAFTED if self.draft and not self.draft.failure else State.NEW
 
     @property
+    def pinned(self) -> tuple[int, int, int] | None:
+        """The voxel, in LPS order, that a reviewer's comment is about."""
+        return json.loads(self.review.place) if self.review and self.review.place else None
+
+    @property
     def notes(self) -> list[str]:
         """All that a person should know about it, in sentences."""
         notes = [self.scan.error]
+        if self.review and self.review.decision == Decision.RETURNED:
+            where = f", at slice {place[2] + 1}" if (place := self.pinned) else ""
+            notes.append(f"{self.review.reviewer} has returned it{where}: {self.review.comment}")
         if self.revision and self.revision.needs_confirmation:
             flag = self.revision.flag
             notes.append(f"The label is kept out of training until it is confirmed: {flag}.")
@@ -137,11 +153,6 @@ class Worklist:
         logger.info("There is no scan to offer: %s.", cause if statuses else "the folder has none")
         return None
 
-    def held_by(self, user: str) -> ScanStatus | None:
-        """The scan that a person has most lately taken, and has not finished."""
-        taken = [s for s in self.all() if s.state is State.TAKEN and s.scan.taken_by == user]
-        return max(taken, key=lambda status: status.scan.held_until, default=None)
-
     def hold(self, scan: ScanRecord, user: str) -> None:
         """Take a scan that a person is working on, or renew their lease."""
         self._workspace.leases.take(scan, user, self._lease_seconds, renew=True)
@@ -185,7 +196,7 @@ class Worklist:
     ) -> list[ScanStatus]:
         workspace = self._workspace
         origins, drafts = self._drafter.origins(scans), workspace.drafts.current(only)
-        embeddings = workspace.drafts.embeddings(only)
+        embeddings, reviews = workspace.drafts.embeddings(only), workspace.reviews.standing(only)
         outside, refused = self._mirroring.outside(only.id if only else None)
         replaced = {scan.id for scan in workspace.scans.gone(labelled=True)}
         current, held = workspace.versions.serving()
@@ -213,7 +224,15 @@ class Worklist:
                 remarks.append(_LATE_VALIDATION)
             draft = drafts.get((scan.key, origins[scan.id]))
             revision = newest.get(scan.key)
-            return ScanStatus(scan, revision, draft, scan.id in outside, embedding, tuple(remarks))
+            return ScanStatus(
+                scan,
+                revision,
+                draft,
+                scan.id in outside,
+                embedding,
+                tuple(remarks),
+                reviews.get(scan.key),
+            )
 
         return list(map(status, scans))
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from biatrial.cli import data, drafting, learning, measuring, team
+from biatrial.cli import data, drafting, learning, measuring, study, team
 from biatrial.errors import BiatrialError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ for commands in (
     measuring.commands,
     data.commands,
     team.commands,
+    study.commands,
 ):
     app.add_typer(commands)
 

@@ -44,6 +44,9 @@ def serve(
     train_every: Annotated[
         int, Option(help="Train after this many new corrections; 0 for never.")
     ] = 0,
+    approved_only: Annotated[
+        bool, Option("--approved-only", help="Learn only from approved labels.")
+    ] = False,
     lease_minutes: Annotated[float, Option(help="How long a scan stays with its taker.")] = 60,
     ahead: Annotated[int, Option(help="How many scans to draft in the background.")] = 24,
 ) -> None:
@@ -168,6 +171,7 @@ def add(
     studies: Studies,
     name: str,
     password: Password,
+    reviewer: Annotated[bool, Option("--reviewer", help="They may approve labels.")] = False,
     admin: Annotated[
         bool, Option("--admin", help="The first user is an admin in any case.")
     ] = False,
@@ -177,7 +181,8 @@ def add(
     from biatrial.workspace.users import Role
 
     known = _open(studies, workspace).users
-    role = Role.ADMIN if admin or not known.all() else Role.ANNOTATOR
+    lesser = Role.REVIEWER if reviewer else Role.ANNOTATOR
+    role = Role.ADMIN if admin or not known.all() else lesser
     known.add(name, password, role)
     typer.echo(f"Added {name}, as {role}.")
 

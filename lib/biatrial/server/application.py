@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import uvicorn
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.telemetry import TelemetryConfig
 
 from biatrial.annotation.loop import Loop
@@ -16,11 +16,12 @@ from biatrial.errors import (
     BiatrialError,
 )
 from biatrial.server import logins
+from biatrial.server.access import require_access
 from biatrial.server.guard import Guard, is_loopback
 from biatrial.server.protocol import datastore, inference, overview, sessions, training
 from biatrial.server.refusals import explain_refusals
 from biatrial.server.tasks.registry import Tasks
-from biatrial.server.viewer import dicomweb, editor, pages, team
+from biatrial.server.viewer import dicomweb, editor, pages, study, team
 from biatrial.version import VERSION
 
 LOOPBACK = "127.0.0.1"
@@ -97,10 +98,11 @@ def create_app(loop: Loop, public: bool, tasks: Tasks | None = None) -> FastAPI:
         logins,
         editor,
         team,
-        dicomweb,
-        pages,
+        study,
     ):
-        app.include_router(module.router)
+        app.include_router(module.router, dependencies=[Depends(require_access)])
+    app.include_router(dicomweb.router)
+    app.include_router(pages.router)
     app.add_middleware(Guard, logins=app.state.logins)
     explain_refusals(app)
     return app

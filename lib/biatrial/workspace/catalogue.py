@@ -97,7 +97,11 @@ class Catalogue:
             if key != guess.key:
                 self._change(guess, present=False, stamp="")
                 if guess.digest is None:
-                    self._database.run("DELETE FROM scans WHERE key = ?", guess.key)
+                    self._database.run(
+                        "DELETE FROM scans WHERE key = ? AND key NOT IN "
+                        "(SELECT scan FROM snapshot_scans)",
+                        guess.key,
+                    )
                 if owner:
                     self._attach(owner, guess.id, guess.path, guess.stamp)
                 else:

@@ -40,6 +40,8 @@ class Checkout:
     #: The client counts its messages, so that a late one cannot undo a later one.
     sequence: int = 0
     submitted_minutes: float = 0
+    #: It is for a second reading.
+    blind: bool = False
 
     @property
     def base(self) -> Base:
@@ -80,11 +82,12 @@ class Checkouts:
         seen: int,
         in_viewer: bool,
         parent: Checkout | None = None,
+        blind: bool = False,
     ) -> Checkout:
         """Record what a person is given."""
         checkout = Checkout(
             secrets.token_hex(16), scan.key, user, in_viewer, time.time(), seen,
-            base.revision, base.draft,
+            base.revision, base.draft, blind=blind,
         )  # fmt: skip
         if parent:
             checkout = replace(checkout, parent=parent.id, parent_sequence=parent.sequence)
@@ -111,13 +114,13 @@ class Checkouts:
         """What each other client was last given of a scan, oldest first."""
         return self._where("scan = ? AND NOT in_viewer ORDER BY opened", scan.key)
 
-    def with_edits(self, scan: ScanRecord, user: str) -> list[Checkout]:
+    def with_edits(self, scan: ScanRecord, user: str, blind: bool) -> list[Checkout]:
         """A person's checkouts of a scan whose autosaves are not superseded, newest first."""
         return self._database.select(
             Checkout,
             "checkouts JOIN autosaves ON checkout = id "
-            "WHERE scan = ? AND user = ? AND NOT superseded ORDER BY saved DESC",
-            scan.key, user,
+            "WHERE scan = ? AND user = ? AND blind = ? AND NOT superseded ORDER BY saved DESC",
+            scan.key, user, blind,
         )  # fmt: skip
 
     def autosave_of(self, checkout: Checkout) -> Autosave | None:
@@ -140,7 +143,7 @@ class Checkouts:
                 self._database.run("DELETE FROM autosaves WHERE checkout = ?", checkout.id)
             self._advance(
                 checkout,
-                seen=base.revision,
+                seen=base.revision or 0,
                 sequence=max(sequence, checkout.sequence),
                 submitted_minutes=minutes,
                 **asdict(base),

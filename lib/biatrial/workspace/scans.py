@@ -101,6 +101,16 @@ class Scans:
             raise NotFoundError(f"{scan_id} is now called {renamed.id}. Use that name.")
         raise NotFoundError(f"There is no scan {scan_id!r}. Ask for the next sample, or upload it.")
 
+    def called(self, name: str) -> list[ScanRecord]:
+        """Every scan that a name could lead to: the one that has it, and any that had it."""
+        try:
+            found = [self.verified(name)]
+        except VolumeFileError:
+            found = [self.get(name)]
+        except NotFoundError, ConflictError:
+            found = []
+        return found or self._catalogue.where("former_id = ? AND present", name)
+
     def verified(self, scan_id: str) -> ScanRecord:
         """One scan, known by its content.
 

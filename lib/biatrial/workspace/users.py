@@ -26,6 +26,8 @@ class Role(StrEnum):
 
     #: Correct scans and train.
     ANNOTATOR = "annotator"
+    #: Also approve, return and reopen labels.
+    REVIEWER = "reviewer"
     #: Also choose the served model and read the log.
     ADMIN = "admin"
 
@@ -81,6 +83,8 @@ class Users:
             if not self._database.run("DELETE FROM users WHERE name = ? RETURNING 1", name):
                 raise _unknown(name)
             Leases(self._database).release(holder=name)
+            query = "DELETE FROM second_readings WHERE reader = ? AND submitted IS NULL"
+            self._database.run(query, name)
 
     def turn_off(self) -> None:
         """Remove every user, and ask for no login."""

@@ -83,6 +83,11 @@ class Versions:
             )
         ]
 
+    def get(self, number: int) -> Version:
+        """One version."""
+        self._require(number)
+        return self.all()[number - 1]
+
     def folder(self, number: int) -> Path:
         """A version's model folder."""
         return self._folder / str(number)
@@ -124,12 +129,13 @@ class Versions:
             for site in [_OTHER_SITES] if sites is None else sites:
                 self._database.put("serving", site=site, version=number)
 
-    def export(self, number: int, target: Path) -> None:
-        """Copy a version out. It holds weights and hashes: no scan, and no name."""
+    def export(self, number: int, target: Path, card: str) -> None:
+        """Copy a version out, with its card. It holds weights and hashes: no scan, and no name."""
         self._require(number)
         require_vacant(target)
         with atomic(target) as staged:
             self.folder(number).copy(staged)
+            (staged / "README.md").write_text(card)
 
     def _require(self, number: int) -> None:
         count = len(self.all())

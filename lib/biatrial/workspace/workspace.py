@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import filelock
 
 from biatrial.errors import BiatrialError, ConflictError, NotFoundError
+from biatrial.workspace.assignments import Assignments
 from biatrial.workspace.checkouts import Checkouts
 from biatrial.workspace.database import Database
 from biatrial.workspace.drafts import Drafts
@@ -14,6 +15,8 @@ from biatrial.workspace.label_files import LabelFiles
 from biatrial.workspace.leases import Leases
 from biatrial.workspace.migrations import migrate
 from biatrial.workspace.mirror import Mirror
+from biatrial.workspace.readings import SecondReadings
+from biatrial.workspace.reviews import Reviews
 from biatrial.workspace.revisions import Revisions
 from biatrial.workspace.scans import Scans
 from biatrial.workspace.sources import Folder
@@ -63,6 +66,9 @@ class Workspace:
         self.drafts = Drafts(self.database, files)
         self.revisions = Revisions(self.database, files)
         self.checkouts = Checkouts(self.database)
+        self.assignments = Assignments(self.database)
+        self.second_readings = SecondReadings(self.database, files)
+        self.reviews = Reviews(self.database)
         self.mirror = Mirror(self.database, self.studies)
         self.versions = Versions(self.database, self.home)
         self.users = Users(self.database)

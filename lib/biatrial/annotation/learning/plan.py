@@ -43,12 +43,15 @@ class Plan:
         return [correction for site in self.sites.values() for correction in site.training]
 
 
-def usable(statuses: list[ScanStatus]) -> list[ScanStatus]:
+def usable(statuses: list[ScanStatus], approved_only: bool = False) -> list[ScanStatus]:
     """The scans whose labels may train or judge a model."""
     return [
         status
         for status in statuses
-        if status.state is State.CORRECTED
+        if (
+            status.state is State.APPROVED
+            or (status.state is State.CORRECTED and not approved_only)
+        )
         and not status.scan.locked
         and (revision := status.revision)
         and not (revision.accepted or revision.needs_confirmation)
@@ -60,6 +63,7 @@ def draw_up(
     statuses: list[ScanStatus],
     minutes: float,
     device: str,
+    approved_only: bool,
 ) -> Plan:
     """Sort the corrections into those to learn from and those to judge by."""
     versions, everybody = workspace.versions, [*(s.scan for s in statuses), *workspace.scans.gone()]
@@ -70,7 +74,11 @@ def draw_up(
 
     names = sorted({status.scan.site for status in statuses})
     sites = {name: SitePlan(versions.folder(held.get(name, current))) for name in names}
-    corrected = [(status.scan, status.revision) for status in usable(statuses) if status.revision]
+    corrected = [
+        (status.scan, status.revision)
+        for status in usable(statuses, approved_only)
+        if status.revision
+    ]
     for scan, revision in sorted(corrected, key=lambda pair: pair[1].created):
         correction = _correction(workspace, scan, revision)
         if not held_out.get(correction.patient):

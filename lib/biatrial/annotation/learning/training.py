@@ -65,6 +65,8 @@ class Training:
             raise ConflictError(
                 "There is nothing to learn from yet. Correct a draft and submit it first. Drafts "
                 "that were accepted unchanged, flagged labels and test patients do not count."
+                + " Nor do labels that no reviewer has approved."
+                * self._settings.approved_only
             )
         job = Job(
             TRAINER,
@@ -91,7 +93,10 @@ class Training:
         if every := self._settings.train_every:
             job = self.jobs.latest
             since = job.started if job else self._workspace.versions.all()[-1].created
-            revisions = [status.revision for status in usable(self._worklist.all())]
+            revisions = [
+                status.revision
+                for status in usable(self._worklist.all(), self._settings.approved_only)
+            ]
             if sum(each.created > since for each in revisions if each) >= every:
                 with suppress(BiatrialError):  # it is running, or the worklist names the cause
                     self.start()
@@ -99,7 +104,9 @@ class Training:
     def plan(self, minutes: float) -> Plan:
         """What a job would work from now."""
         statuses = self.checked()
-        return draw_up(self._workspace, statuses, minutes, self._device)
+        return draw_up(
+            self._workspace, statuses, minutes, self._device, self._settings.approved_only
+        )
 
     def checked(self) -> list[ScanStatus]:
         """Every scan, once the files of those that are labelled or locked have been read.
@@ -119,7 +126,7 @@ class Training:
         return statuses
 
     def _learnable(self, statuses: list[ScanStatus]) -> list[ScanStatus]:
-        scans, found = self._workspace.scans, usable(statuses)
+        scans, found = self._workspace.scans, usable(statuses, self._settings.approved_only)
         known = [*(status.scan for status in statuses), *(s for s in scans.gone() if s.digest)]
         unlisted = [status.scan.id for status in found if status.scan.table_row is None]
         scans.manifest().require_locks_placed({scan.table_row or "" for scan in known}, unlisted)
@@ -157,11 +164,11 @@ class Training:
         models = Models(self._workspace)
         sites = [site for site, number in models.by_site().items() if number == job.version]
         is_frozen = self._workspace.versions.is_frozen
-        left_out = [s.scan.id for s in self._worklist.all() if s.revision and s.scan.error]
+        left_out = sum(bool(s.revision and s.scan.error) for s in self._worklist.all())
         return [
             f"Model {job.version} learned from {learned} corrected scan{'s' * (learned != 1)}.",
             *verdict.summary(),
             f"It went into service at {', '.join(sites)}." if sites else _NOT_SERVED[is_frozen],
-            *([f"Left out, as they cannot be read: {', '.join(left_out)}."] if left_out else []),
+            *([f"Labels left out, as their scans cannot be read: {left_out}."] if left_out else []),
             *models.warnings(job.version),
         ]

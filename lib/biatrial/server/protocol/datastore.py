@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, Response, UploadFile
 from fastapi.responses import FileResponse
 
+from biatrial.server.access import TheAccess
 from biatrial.server.context import Caller, CallerName, TheLoop, parse_params
 from biatrial.server.tasks import datastore
 from biatrial.server.uploads import receive_file, receive_scan
@@ -15,20 +16,27 @@ router = APIRouter(prefix="/datastore")
 
 
 @router.get("/")
-def listing(loop: TheLoop, output: Literal["all", "stats"] = "stats") -> dict[str, Any]:
+def listing(
+    loop: TheLoop, access: TheAccess, output: Literal["all", "stats"] = "stats"
+) -> dict[str, Any]:
     """The counts, or every scan with its labels."""
-    return datastore.counts(loop) if output == "stats" else datastore.listing(loop)
+    statuses = access.shown(loop.worklist.all())
+    return datastore.counts(statuses) if output == "stats" else datastore.listing(statuses)
 
 
 @router.put("/")
 @router.put("/image")
 def add_image(
-    loop: TheLoop, file: list[UploadFile], image: str = "", series: str | None = None
+    loop: TheLoop,
+    user: CallerName,
+    file: list[UploadFile],
+    image: str = "",
+    series: str | None = None,
 ) -> dict[str, str]:
     """Add a scan to the studies folder. A refusal may list `series` to pick one of."""
     with loop.studies.temporary_folder() as folder:
         scan = receive_scan(file, folder, series)
-        return {"image": loop.studies.add(image or scan.name, scan.path).id}
+        return {"image": loop.studies.add(image or scan.name, scan.path, user).id}
 
 
 @router.get("/image")

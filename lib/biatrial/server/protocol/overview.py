@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Depends, Query, Request
 from fastapi.responses import PlainTextResponse
 
+from biatrial.server.access import TheAccess
 from biatrial.server.context import Caller, Options, TheLoop, parse_params, require_admin
 from biatrial.server.logins import TheLogins
 from biatrial.server.tasks import datastore
@@ -17,7 +18,7 @@ router = APIRouter()
 
 
 @router.get("/info/")
-def info(loop: TheLoop, tasks: TheTasks) -> dict[str, Any]:
+def info(loop: TheLoop, access: TheAccess, tasks: TheTasks) -> dict[str, Any]:
     """What the server offers."""
     current, held = loop.models.serving()
     return {
@@ -30,7 +31,7 @@ def info(loop: TheLoop, tasks: TheTasks) -> dict[str, Any]:
         "trainers": {name: task.info() for name, task in tasks.trainers.items()},
         "scoring": {},
         "train_stats": {n: stats for n, task in tasks.trainers.items() if (stats := task.stats())},
-        "datastore": datastore.counts(loop),
+        "datastore": datastore.counts(access.shown(loop.worklist.all())),
         "serving": {"version": current, "sites_on_other_versions": held},
     }
 

@@ -46,13 +46,12 @@ class LabelParams(Params):
         return {value: segment.name for value, segment in enumerate(listed, start=1)}
 
 
-def counts(loop: Loop) -> dict[str, int]:
+def counts(statuses: list[ScanStatus]) -> dict[str, int]:
     """How many scans there are, and how many are labelled."""
-    statuses = loop.worklist.all()
     return {"total": len(statuses), "completed": sum(status.labelled for status in statuses)}
 
 
-def listing(loop: Loop) -> dict[str, Any]:
+def listing(statuses: list[ScanStatus]) -> dict[str, Any]:
     """Every scan with its labels."""
 
     def entry(status: ScanStatus) -> dict[str, Any]:
@@ -62,7 +61,7 @@ def listing(loop: Loop) -> dict[str, Any]:
             "labels": dict.fromkeys(tags_of(status), label),
         }
 
-    return {"name": NAME, "objects": {s.scan.id: entry(s) for s in loop.worklist.all()}}
+    return {"name": NAME, "objects": {s.scan.id: entry(s) for s in statuses}}
 
 
 def tags_of(status: ScanStatus) -> list[str]:
@@ -125,11 +124,14 @@ def next_sample(
 ) -> dict[str, Any]:
     """Lease the scan that a strategy chooses. `{}` means that none is left."""
     sample: dict[str, Any] = {}
+    access = loop.access_of(user)
 
     def choice() -> Choice | None:
         nonlocal sample
         sample = choose() or {}
-        return Choice(sample["id"], sample.get("reason", "")) if sample.get("id") else None
+        if not sample.get("id") or not all(map(access.may_take, loop.studies.called(sample["id"]))):
+            return None
+        return Choice(sample["id"], sample.get("reason", ""))
 
     if (leased := loop.worklist.lease_next(choice, user)) is None:
         return {}

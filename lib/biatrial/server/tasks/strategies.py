@@ -4,6 +4,7 @@ from typing import Any
 
 from biatrial.annotation.loop import Loop
 from biatrial.annotation.strategies import Strategy, choose
+from biatrial.server.context import Params, parse_params
 
 
 class Choosing:
@@ -19,5 +20,6 @@ class Choosing:
 
     def __call__(self, request: dict[str, Any]) -> dict[str, Any] | None:
         """The best waiting scan, and why."""
-        choice = choose(self._loop.worklist.all(), self._strategy)
+        access = self._loop.access_of(parse_params(Params, request).user)
+        choice = choose(self._loop.worklist.all(), self._strategy, access)
         return {"id": choice.scan_id, "reason": choice.reason} if choice else None

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 from biatrial.annotation.studies import Studies
 from biatrial.errors import NotFoundError
+from biatrial.server.access import TheAccess
+from biatrial.server.context import TheLoop
 from biatrial.volumes.grid import FLIP_RAS_LPS, Box, Grid
 from biatrial.volumes.volume import LabelMap, Volume
 from biatrial.workspace.records import ScanRecord
@@ -25,8 +27,6 @@ _FRAME_TYPE = "application/octet-stream; transfer-syntax=1.2.840.10008.1.2.1"
 _GREYS = 4095
 _OPEN_SCANS = 12
 _GEOMETRY_BITS = 40
-
-router = APIRouter(prefix="/dicomweb/studies")
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,7 @@ class Stacks:
 
     def by_uid(self, uid: str) -> Stack:
         """The stack of a study, even if it was opened before the server last started."""
-        number = uid.removeprefix("2.25.")
-        key = f"{int(number) >> _GEOMETRY_BITS:020x}" if re.fullmatch("[0-9]{1,39}", number) else ""
+        key = _key_in(uid)
         if _uid(self._studies.stored(key)) != uid:
             raise NotFoundError("The scan's header has changed. Open it again from the worklist.")
         return self._made(uid, key)
@@ -94,6 +93,15 @@ def _stacks(request: Request) -> Stacks:
 
 
 TheStacks = Annotated[Stacks, Depends(_stacks)]
+
+
+def _require_seen(request: Request, loop: TheLoop, access: TheAccess) -> None:
+    uid = request.path_params.get("uid") or request.query_params.get("StudyInstanceUID", "")
+    if access.is_limited and not access.sees_scan(loop.studies.stored(_key_in(uid))):
+        raise NotFoundError("There is no such scan any more.")
+
+
+router = APIRouter(prefix="/dicomweb/studies", dependencies=[Depends(_require_seen)])
 
 
 @router.get("")
@@ -133,6 +141,11 @@ def frame(stacks: TheStacks, uid: str, series: str, instance: str) -> Response:
 def _uid(record: ScanRecord) -> str:
     geometry = int.from_bytes(hashlib.sha256(str(record.geometry).encode()).digest())
     return f"2.25.{int(record.key, 16) << _GEOMETRY_BITS | geometry % 2**_GEOMETRY_BITS}"
+
+
+def _key_in(uid: str) -> str:
+    number = uid.removeprefix("2.25.")
+    return f"{int(number) >> _GEOMETRY_BITS:020x}" if re.fullmatch("[0-9]{1,39}", number) else ""
 
 
 def _header(stack: Stack) -> dict[str, Any]:

@@ -79,13 +79,8 @@ def drop(loop: TheLoop, user: CallerName, checkout: str) -> None:
 @router.put("/label")
 def submit(loop: TheLoop, user: CallerName, checkout: str, edits: Edits) -> Submitted:
     """Store the label as a revision. Sent again, it is stored once."""
-    receipt = loop.editor.submit(checkout, user, edits.work, edits.minutes, edits.sequence)
-    return Submitted(
-        revision=receipt.revision.number,
-        source=receipt.revision.title,
-        revisions=list(map(RevisionMessage.of, loop.overview.revisions(receipt.scan))),
-        notes=receipt.notes,
-    )
+    saved = loop.editor.submit(checkout, user, edits.work, edits.minutes, edits.sequence)
+    return Submitted(**vars(saved) | {"revisions": list(map(RevisionMessage.of, saved.revisions))})
 
 
 @router.get("/label")
@@ -95,10 +90,10 @@ def earlier(loop: TheLoop, scan: str, revision: int | None = None) -> WorkMessag
 
 
 @router.put("/tools/{tool}")
-def use_tool(loop: TheLoop, stacks: TheStacks, scan: str, tool: Tool, stroke: Stroke) -> list[int]:
+def use_tool(loop: TheLoop, stacks: TheStacks, user: CallerName, scan: str, tool: Tool, stroke: Stroke) -> list[int]:
     """The voxels that a tool changes, each as its index times 8 plus its new value."""
     record = loop.studies.get(scan)
-    return changes_by(tool, stroke, stacks.of(record).volume, loop.drafter.refiner(record)).tolist()
+    return changes_by(tool, stroke, stacks.of(record).volume, loop.editor.refiner(record, user)).tolist()
 
 
 @router.put("/openings")

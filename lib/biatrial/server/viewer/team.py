@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Response
 
+from biatrial.annotation.offering import next_for
 from biatrial.annotation.overview import Effort, TableReading
-from biatrial.annotation.strategies import Strategy, choose
 from biatrial.annotation.worklist import ScanStatus, State
+from biatrial.server.access import TheAccess
 from biatrial.server.context import Caller, CallerName, TheLoop, require_admin
 from biatrial.server.tasks.trainers import describe
 from biatrial.server.viewer.messages import NextScan
@@ -58,27 +59,24 @@ class ModelTable:
 
 
 @router.get("/worklist")
-def worklist(loop: TheLoop) -> list[WorklistRow]:
+def worklist(loop: TheLoop, access: TheAccess) -> list[WorklistRow]:
     """Every scan."""
-    return list(map(_row, loop.worklist.all()))
+    return list(map(_row, access.shown(loop.worklist.all())))
 
 
 @router.get("/table")
-def table(loop: TheLoop) -> TableReading:
+def table(loop: TheLoop, access: TheAccess) -> TableReading:
     """How scans.csv was understood."""
-    return loop.overview.table()
+    return TableReading(None, {}, []) if access.is_limited else loop.overview.table()
 
 
 @router.post("/next")
-def next_scan(loop: TheLoop, user: CallerName, after: str | None = None) -> NextScan:
-    """Lease a scan: the one that the person holds, unless they are leaving one `after` another."""
-    if after is None and (held := loop.worklist.held_by(user)):
-        return NextScan(id=held.scan.id, reason="you have it already")
-    leased = loop.worklist.lease_next(
-        lambda: choose(loop.worklist.all(), Strategy.RECOMMENDED, other_than=after), user
-    )
-    loop.wake()
-    return NextScan(id=leased[0].scan.id, reason=leased[1]) if leased else NextScan()
+def next_scan(
+    loop: TheLoop, user: CallerName, access: TheAccess, after: str | None = None
+) -> NextScan:
+    """The scan that a person should open next. `after` is the one that they are leaving."""
+    choice = next_for(loop, user, access, after)
+    return NextScan(id=choice.scan_id, reason=choice.reason) if choice else NextScan()
 
 
 @router.post("/release")
@@ -116,9 +114,12 @@ def training_state(loop: TheLoop) -> dict[str, Any]:
 
 
 @router.get("/models")
-def models(loop: TheLoop) -> ModelTable:
+def models(loop: TheLoop, access: TheAccess) -> ModelTable:
     """Every version, and where each is served."""
-    rows = [ModelRow(**vars(m.version), scans=m.scans, summary=m.notes) for m in loop.models.all()]
+    rows = [
+        ModelRow(**vars(m.version), scans=m.scans, summary=m.notes)
+        for m in loop.models.all(access.sees_labels)
+    ]
     return ModelTable(rows, loop.models.by_site(), loop.models.is_frozen)
 
 
@@ -136,16 +137,16 @@ def freeze(loop: TheLoop, frozen: bool = True) -> None:
 
 
 @router.get("/progress")
-def progress(loop: TheLoop) -> list[Effort]:
+def progress(loop: TheLoop, access: TheAccess) -> list[Effort]:
     """How much correction each scan has needed."""
-    return loop.overview.progress()
+    return loop.overview.progress(access.sees_labels)
 
 
 @router.get("/progress.csv")
-def progress_table(loop: TheLoop) -> Response:
+def progress_table(loop: TheLoop, access: TheAccess) -> Response:
     """The same, for a spreadsheet."""
     headers = {"Content-Disposition": 'attachment; filename="progress.csv"'}
-    content = as_csv(list(map(asdict, loop.overview.progress())))
+    content = as_csv(list(map(asdict, loop.overview.progress(access.sees_labels))))
     return Response(content, headers=headers, media_type="text/csv")
 
 

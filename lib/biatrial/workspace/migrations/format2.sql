@@ -87,6 +87,7 @@ CREATE TABLE checkouts (
     scan TEXT NOT NULL REFERENCES scans ON DELETE CASCADE,
     user TEXT NOT NULL,
     in_viewer FLAG NOT NULL,
+    blind FLAG NOT NULL DEFAULT 0,         -- it is for a second reading
     opened REAL NOT NULL,
     seen INTEGER NOT NULL,                 -- the newest revision that the person knows of, or 0
     revision INTEGER,
@@ -133,4 +134,51 @@ CREATE TABLE tokens (
     hash TEXT PRIMARY KEY,
     user TEXT NOT NULL REFERENCES users ON DELETE CASCADE,
     expires REAL NOT NULL
+);
+
+-- A site, or one scan, that is a person's to label. One who is limited sees nothing else.
+ALTER TABLE users ADD COLUMN limited FLAG NOT NULL DEFAULT 0;
+CREATE TABLE assignments (
+    user TEXT NOT NULL REFERENCES users ON DELETE CASCADE,
+    site TEXT,
+    scan TEXT REFERENCES scans ON DELETE CASCADE
+);
+
+CREATE TABLE second_readings (
+    scan TEXT NOT NULL REFERENCES scans ON DELETE CASCADE,
+    reader TEXT NOT NULL,
+    from_draft FLAG NOT NULL,
+    due REAL NOT NULL,
+    submitted REAL,                        -- NULL, as is the rest, until it has been read
+    minutes REAL,
+    draft_origin TEXT,
+    file TEXT,
+    PRIMARY KEY (scan, reader)
+);
+
+CREATE TABLE reviews (
+    scan TEXT NOT NULL,
+    revision INTEGER NOT NULL,
+    decision TEXT NOT NULL,
+    reviewer TEXT NOT NULL,
+    created REAL NOT NULL,
+    comment TEXT NOT NULL,
+    place TEXT,                            -- a voxel of the scan in LPS order, as JSON
+    FOREIGN KEY (scan, revision) REFERENCES revisions ON DELETE CASCADE
+);
+CREATE INDEX reviews_by_scan ON reviews (scan);
+
+CREATE TABLE snapshots (
+    name TEXT PRIMARY KEY,
+    created REAL NOT NULL,
+    author TEXT NOT NULL,
+    settings TEXT NOT NULL,                -- JSON
+    enrolled INTEGER NOT NULL              -- more than its scans once a purge has taken some
+);
+CREATE TABLE snapshot_scans (
+    snapshot TEXT NOT NULL REFERENCES snapshots,
+    scan TEXT NOT NULL REFERENCES scans ON DELETE CASCADE,
+    label TEXT,                            -- one of the scan's files
+    row TEXT NOT NULL,                     -- of the study's table, as JSON
+    PRIMARY KEY (scan, snapshot)
 );

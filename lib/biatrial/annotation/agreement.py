@@ -1,0 +1,36 @@
+"""Agreement between a study's first and second readings."""
+
+from collections.abc import Callable, Iterator
+
+from biatrial.annotation.loop import Loop
+from biatrial.annotation.rereading import pairs_in
+from biatrial.datasets.readers import Readings
+from biatrial.measurement.measurement import Measurement
+from biatrial.measurement.thresholds import Thresholds
+from biatrial.volumes.origin import Origin
+from biatrial.workspace.records import ScanRecord
+
+
+def readings_in(
+    loop: Loop, include: Callable[[ScanRecord], bool] | None = None, reader: str | None = None
+) -> Readings:
+    """Of some scans, or all; and of one second reader, or all."""
+    workspace = loop.workspace
+
+    def measured() -> Iterator[tuple[Measurement, Measurement]]:
+        for listed, revision, reading in pairs_in(workspace):
+            if (include and not include(listed)) or reader not in (None, reading.reader):
+                continue
+            scan = workspace.scans.by_key(listed.key)
+            first, second = (
+                Measurement.of(
+                    scan.id, workspace.scans.read(scan), label, Origin.CORRECTION, Thresholds()
+                )
+                for label in (
+                    workspace.revisions.read(scan, revision),
+                    workspace.second_readings.read(scan, reading),
+                )
+            )
+            yield first, second
+
+    return Readings.of(measured(), scheme=None)
