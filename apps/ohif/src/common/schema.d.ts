@@ -21,7 +21,7 @@ export type Structure = 1 | 2 | 3 | 4;
 /**
  * A scan's place in the work.
  */
-export type State = 'new' | 'drafted' | 'taken' | 'corrected' | 'set aside' | 'unreadable';
+export type State = 'new' | 'drafted' | 'taken' | 'corrected' | 'returned' | 'approved' | 'set aside' | 'unreadable';
 /**
  * What a site's result rests on.
  */

@@ -90,10 +90,14 @@ def earlier(loop: TheLoop, scan: str, revision: int | None = None) -> WorkMessag
 
 
 @router.put("/tools/{tool}")
-def use_tool(loop: TheLoop, stacks: TheStacks, user: CallerName, scan: str, tool: Tool, stroke: Stroke) -> list[int]:
+def use_tool(
+    loop: TheLoop, stacks: TheStacks, user: CallerName, scan: str, tool: Tool, stroke: Stroke
+) -> list[int]:
     """The voxels that a tool changes, each as its index times 8 plus its new value."""
     record = loop.studies.get(scan)
-    return changes_by(tool, stroke, stacks.of(record).volume, loop.editor.refiner(record, user)).tolist()
+    return changes_by(
+        tool, stroke, stacks.of(record).volume, loop.editor.refiner(record, user)
+    ).tolist()
 
 
 @router.put("/openings")
