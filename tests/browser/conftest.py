@@ -24,15 +24,20 @@ def server(studies, tmp_path):
 
 @pytest.fixture
 def visit(browser):
-    """Opens a server's viewer. No test may leave a console error, or ask another origin."""
-    context = browser.new_context(viewport=LAPTOP)
-    context.set_default_timeout(45_000)
-    viewers = []
+    """Opens a server's viewer in a new tab, or `elsewhere`, as on another computer.
 
-    def visit(server):
-        viewers.append(Viewer(context.new_page(), server))
+    No test may leave a console error, or ask another origin.
+    """
+    contexts, viewers = [], []
+
+    def visit(server, elsewhere=False):
+        if elsewhere or not contexts:
+            contexts.append(browser.new_context(viewport=LAPTOP))
+            contexts[-1].set_default_timeout(45_000)
+        viewers.append(Viewer(contexts[-1].new_page(), server))
         return viewers[-1]
 
     yield visit
-    context.close()
+    for context in contexts:
+        context.close()
     assert [fault for viewer in viewers for fault in viewer.faults] == []

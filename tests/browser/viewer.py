@@ -4,7 +4,12 @@ import httpx2
 import numpy as np
 from playwright.sync_api import expect
 
+from biatrial.volumes.structures import Structure
+from biatrial.volumes.volume import Scan
 from tests.server.clients import as_label
+from tests.server.team import PASSWORD
+from tests.shapes import GRID, at, ball
+from tests.support import saved
 
 VIEWS = {"Sagittal": 0, "Coronal": 1, "Axial": 2}
 
@@ -15,6 +20,23 @@ ON_SCREEN = """async (view, [i, j]) => {
   const box = view.getBoundingClientRect();
   return [x + box.left, y + box.top, Number(view.dataset.slice)];
 }"""
+
+
+# The colour that a view has drawn at a point of the page.
+COLOUR = """(view, [x, y]) => {
+  const { left, top } = view.getBoundingClientRect();
+  const context = view.querySelector('canvas').getContext('2d');
+  return [...context.getImageData(x - left, y - top, 1, 1).data.slice(0, 3)];
+}"""
+
+
+def ball_studies(folder, names, draft=None):
+    """Scans of a ball of blood with a bulge, each with a draft. Returns the server's options."""
+    blood = np.float32(at(0, 26) | at((26, 0, 0), 8))
+    for number, name in enumerate(names):
+        saved(draft or ball(), folder / f"drafts/{name}.nii")
+        saved(Scan(blood + number, GRID.affine), folder / f"studies/{name}.nii")
+    return "--drafts", str(folder / "drafts"), "--ahead", "0"
 
 
 class Viewer:
@@ -43,8 +65,18 @@ class Viewer:
     def sees(self, status):
         expect(self.status).to_contain_text(status)
 
+    def sign_in(self, name):
+        """For every tab of this browser."""
+        form = {"username": name, "password": PASSWORD}
+        token = self.page.request.post(f"{self.server.url}/auth/token", form=form).json()
+        self.http.headers["Authorization"] = f"Bearer {token['access_token']}"
+        return self
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
     def press(self, name):
-        self.page.get_by_role("button", name=name, exact=True).click()
+        self.button(name).click()
 
     def keys(self, *keys):
         for key in keys:
@@ -66,6 +98,16 @@ class Viewer:
         x, y, shown = self.view(view).evaluate(ON_SCREEN, np.delete(indices, axis).tolist())
         return x, y, round(indices[axis]) - shown
 
+    def colour_at(self, world, view="Axial"):
+        self.go_to(world, view)
+        return np.array(self.view(view).evaluate(COLOUR, self.on_screen(world, view)[:2]))
+
+    def shows(self, world, view="Axial"):
+        """The structure whose colour tints a place."""
+        if np.ptp(colour := self.colour_at(world, view)) < 20:
+            return 0
+        return max(Structure, key=lambda each: np.corrcoef(each.colour, colour)[0, 1])
+
     def go_to(self, world, view="Axial"):
         x, y, slices = self.on_screen(world, view)
         self.page.mouse.move(x, y)
@@ -80,7 +122,7 @@ class Viewer:
         mouse.up()
 
     def is_idle(self):
-        expect(self.page.get_by_role("button", name="Skip")).to_be_enabled()
+        expect(self.button("Skip")).to_be_enabled()
 
     def stored(self, scan, tag="final"):
         return as_label(self.http.get("/datastore/label", params={"label": scan, "tag": tag}))

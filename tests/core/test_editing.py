@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import biatrial
-from biatrial.anatomy.description import Plane
+from biatrial.anatomy.description import Opening, Plane
 from biatrial.editing import clicks, cuts, openings, slices, smoothing, wall
 from biatrial.editing.canvas import Canvas
+from biatrial.editing.problems import most_doubtful
 from biatrial.editing.refine import refine
 from biatrial.errors import BiatrialError
 from biatrial.segmentation.batch import load_segmenter
@@ -87,6 +88,30 @@ def test_an_opening_that_is_dragged_out_takes_in_the_blood_and_one_dragged_in_cu
     shorter = openings.move(seeing(longer, blood), Atrium.LA, end.moved(12), tilted)
     assert [value_at(shorter, (30, y, 0)) for y in (-4, 4)] == [4, 0]
     assert [value_at(shorter, (x, 0, 0)) for x in (-27, 0, 30, 32, 36)] == [2, 4, 4, 0, 0]
+
+
+def test_a_vein_is_added_with_a_click_in_its_blood_and_its_end_can_be_closed():
+    blood = at(0, 25) | (np.hypot(WORLD[..., 0], WORLD[..., 2]) <= 6) & (WORLD[..., 1] > 0)
+    vein = Opening.LEFT_INFERIOR_VEIN
+    added = openings.towards(ball(), vein, np.array([0, 37.5, 0]))
+    assert added.ends[vein].normal == pytest.approx((0, 1, 0), abs=0.01)
+    grown = openings.move(seeing(ball(), blood), Atrium.LA, added.openings[vein], added.ends[vein])
+    assert [value_at(grown, (0, y, 0)) for y in (27, 37, 38)] == [4, 4, 0]
+    closed = openings.close(Canvas.of(grown), Atrium.LA, added.ends[vein])
+    assert [value_at(closed, (0, y, 0)) for y in (37, 38, 43)] == [4, 2, 0]
+
+
+def test_next_problem_goes_to_a_bare_place_but_not_twice_nor_once_it_is_painted():
+    bare = at((0, -26, 0), 10)
+    canvas = seeing(painted(ball(), bare & (ball().voxels == 2), 0), at(0, 25))
+    place, reason = most_doubtful(canvas, np.empty((0, 3)))
+    assert np.linalg.norm(place - (0, -25, 0)) < 5
+    assert "LA cavity is open" in reason
+    for second in (
+        most_doubtful(canvas, place[None]),
+        most_doubtful(replace(canvas, drawn=bare), np.empty((0, 3))),
+    ):
+        assert np.linalg.norm(second[0] - place) > 15
 
 
 @pytest.mark.parametrize("axis", range(3))
@@ -185,6 +210,7 @@ def test_a_cut_at_an_angle(tilt, kept):
         (lambda c: slices.carry(c, ball()), "Correct a slice"),
         (lambda c: c.with_planes([Plane.at((0, 0, 0), (1, 1, 0), 9)]), "must be axial"),
         (lambda c: openings.move(c, Atrium.RA, VALVE, VALVE), "no RA cavity"),
+        (lambda c: openings.towards(c.label, Opening.MITRAL_VALVE, np.zeros(3)), "outside"),
         (slices.interpolate, "Correct two slices"),
         (lambda c: wall.close_gap(c, (0, 0, 0)), "no gap"),
         (lambda c: cuts.remove_island(c, (45, 45, 0)), "Nothing is labelled"),

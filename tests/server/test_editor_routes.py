@@ -28,7 +28,7 @@ def test_a_tool_does_to_the_part_around_the_label_what_it_would_to_the_whole_sca
     label = replace(before, voxels=before.voxels.copy())
     label.voxels[140:150, 95:105, 36] = Structure.LA_CAVITY
     drawn = label.with_voxels(np.uint8(label.voxels != before.voxels))
-    scan = Scan(np.float32(label.voxels), label.affine)
+    scan = Scan(np.float32(label.voxels == 4), label.affine)
     saved(scan.reoriented("ASR"), tmp_path / "ball.nii")
     indices = [(90, 100, 36)] if tool == "click" else [(102.3, 0, 36), (102.3, 240, 36)]
     canvas, points = Canvas(label, drawn.voxels > 0, scan), label.grid.to_world(indices)

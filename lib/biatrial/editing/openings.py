@@ -1,13 +1,15 @@
-"""Moving a valve or the end of a vein."""
+"""Moving, adding and closing a valve or the end of a vein."""
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from biatrial.anatomy.description import Plane
+from biatrial.anatomy.description import Anatomy, Opening, Plane
 from biatrial.editing.blood import blood_like
 from biatrial.editing.canvas import Canvas
 from biatrial.editing.wall import usual_mm
 from biatrial.errors import BiatrialError
+from biatrial.volumes.grid import Box
 from biatrial.volumes.morphology import Mask, grown_in_plane
 from biatrial.volumes.structures import Atrium
 from biatrial.volumes.volume import LabelMap
@@ -16,6 +18,10 @@ from biatrial.volumes.volume import LabelMap
 _CUT_RADII, _GROWN_RADII = 1.6, 1.15
 _SLACK_MM = 3
 _MARGIN_MM = 10
+# Of an opening that is added with a click.
+_REACH_MM = 30
+_VEIN_RADIUS_MM, _VALVE_RADIUS_MM = 7, 15
+_BASE_MM = 2
 
 
 def move(canvas: Canvas, atrium: Atrium, start: Plane, end: Plane) -> LabelMap:
@@ -25,11 +31,8 @@ def move(canvas: Canvas, atrium: Atrium, start: Plane, end: Plane) -> LabelMap:
     """
     label, spacing = canvas.label, canvas.label.grid.spacing
     widest = _CUT_RADII * end.radius_mm + _SLACK_MM
-    box = label.grid.box_around([start.centre, end.centre], widest + _MARGIN_MM)
+    box, cavity, world = _around(label, atrium, [start.centre, end.centre], widest + _MARGIN_MM)
     part, free = label.cropped(box), ~canvas.drawn[box]
-    if not (cavity := part.voxels == atrium.cavity).any():
-        raise BiatrialError(f"There is no {atrium.cavity.title} at this opening any more.")
-    world = part.grid.to_world(np.moveaxis(np.indices(part.grid.shape), 0, -1))
     beyond, off_axis, past_start = end.height(world) > 0, end.off_axis(world), start.height(world)
     own = np.isin(part.voxels, (0, *atrium.value)) & free
 
@@ -47,6 +50,40 @@ def move(canvas: Canvas, atrium: Atrium, start: Plane, end: Plane) -> LabelMap:
     after[(after == atrium.wall) & beyond & swept] = 0
     after[moved] = atrium.cavity
     return canvas.with_proposal(box, after)
+
+
+def close(canvas: Canvas, atrium: Atrium, opening: Plane) -> LabelMap:
+    """Draw the wall over an opening."""
+    widest = _CUT_RADII * opening.radius_mm + _SLACK_MM
+    box, cavity, world = _around(canvas.label, atrium, opening.centre, widest + _MARGIN_MM)
+    part = canvas.label.cropped(box)
+    ring = grown_in_plane(cavity, part.grid, usual_mm(part.voxels, atrium, part.grid.spacing))
+    over = ring & (part.voxels == 0) & (np.linalg.norm(world - opening.centre, axis=3) < widest)
+    return canvas.with_proposal(box, np.where(over, np.uint8(atrium.wall), part.voxels))
+
+
+def towards(label: LabelMap, opening: Opening, point: NDArray[np.float64]) -> Anatomy:
+    """A new opening, facing a point outside its cavity: a vein that ends there, or a valve."""
+    _, cavity, world = _around(label, opening.atrium, point, _REACH_MM)
+    away = np.linalg.norm(world[cavity] - point, axis=1)
+    if away.min() < label.grid.spacing.max() / 2:
+        raise BiatrialError("Click outside the cavity, in the blood, where the label should end.")
+    base = world[cavity][away <= away.min() + _BASE_MM].mean(0)
+    if not opening.is_vein:
+        return Anatomy(openings={opening: Plane.at(point, point - base, _VALVE_RADIUS_MM)})
+    ostium, end = (Plane.at(place, point - base, _VEIN_RADIUS_MM) for place in (base, point))
+    return Anatomy(openings={opening: ostium}, ends={opening: end})
+
+
+def _around(
+    label: LabelMap, atrium: Atrium, points: ArrayLike, mm: float
+) -> tuple[Box, Mask, NDArray[np.float64]]:
+    """A box around some points, with the cavity in it and its voxels' world positions."""
+    box = label.grid.box_around(points, mm)
+    if not (cavity := label.voxels[box] == atrium.cavity).any():
+        raise BiatrialError(f"There is no {atrium.cavity.title} near this opening.")
+    indices = np.moveaxis(np.indices(cavity.shape), 0, -1)
+    return box, cavity, label.grid.cropped(box).to_world(indices)
 
 
 def _joined_to(mask: Mask, seeds: Mask) -> Mask:

@@ -6,6 +6,7 @@ past the outline, where dark tissue lies within it, and where it has no wall.
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from biatrial.anatomy.description import Points
 from biatrial.editing.blood import greys_in
@@ -33,7 +34,7 @@ def most_doubtful(canvas: Canvas, seen: Points) -> tuple[Points, str] | None:
         places, signs = _signs(canvas, atrium)
         scores = signs @ _WEIGHTS
         if len(seen):
-            scores[np.linalg.norm(places[:, None] - seen, axis=2).min(1) < _APART_MM] = 0
+            scores[KDTree(seen).query(places)[0] < _APART_MM] = 0
         if len(scores) and scores.max() > (best[0] if best else 0):
             reason = _REASONS[(signs[scores.argmax()] * _WEIGHTS).argmax()]
             best = scores.max(), places[scores.argmax()], reason.format(atrium.cavity.title)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Base64Bytes, Field, FiniteFloat
+from pydantic import AfterValidator, Base64Bytes, Field, FiniteFloat
 
 from biatrial.anatomy.description import Anatomy, Opening, Plane
 from biatrial.anatomy.openings import describe
@@ -36,14 +36,24 @@ Index = Annotated[FiniteFloat, Field(ge=-1e5, le=1e5)]
 
 # No tool looks farther than this from the label and the pointer, so the rest is left out.
 _REACH_MM = 40
+_FARTHEST_MM = 1e5
+
+
+def _within_reach(plane: Plane) -> Plane:
+    if max(plane.radius_mm, *map(abs, plane.centre)) > _FARTHEST_MM:
+        raise ValueError("the plane is far from any patient")
+    return plane
+
+
+Disc = Annotated[Plane, AfterValidator(_within_reach)]
 
 
 class Move(Strict):
-    """A valve or the end of a vein, dragged."""
+    """A valve or the end of a vein, dragged or, with no `end`, closed."""
 
     opening: Opening
-    start: Plane
-    end: Plane
+    start: Disc
+    end: Disc | None
 
 
 class Problem(Strict):
@@ -63,10 +73,12 @@ class Stroke(Strict):
     before: Base64Bytes
     points: list[tuple[Index, Index, Index]] = Field([], max_length=10_000)
     #: The slices that the person has called right all over. Left out: axial ones with paint.
-    planes: list[Plane] | None = Field(None, max_length=10_000)
+    planes: list[Disc] | None = Field(None, max_length=10_000)
     #: The axis that the slice of the points is normal to.
     axis: Literal[0, 1, 2] = 2
     move: Move | None = None
+    #: An opening that the label lacks, to be placed at the last point.
+    adding: Opening | None = None
     wall_mm: float = Field(3, ge=0.6, le=THICKEST_MM)
     structure: Structure = Structure.RA_WALL
     inside: bool = True
@@ -87,8 +99,11 @@ def changes_by(tool: Tool, stroke: Stroke, scan: Volume, refine: Refiner) -> NDA
 
 
 def openings_in(stroke: Stroke, scan: Volume) -> Anatomy:
-    """Where the label's openings are."""
-    return describe(_unpacked(stroke, scan)[1].label)
+    """Where the label's openings are; or only the one that is being added."""
+    _, canvas, _, points = _unpacked(stroke, scan)
+    if stroke.adding and len(points):
+        return openings.towards(canvas.label, stroke.adding, points[-1])
+    return describe(canvas.label)
 
 
 def next_problem(stroke: Stroke, scan: Volume) -> Problem | None:
@@ -117,6 +132,8 @@ def _unpacked(stroke: Stroke, scan: Volume) -> tuple[Box, Canvas, LabelMap, Poin
 
 def _used(tool: Tool, canvas: Canvas, before: LabelMap, points: Points, stroke: Stroke) -> LabelMap:
     atrium = next(each for each in Atrium if stroke.structure in each.value)
+    if tool in ("smooth", "rebuild") and atrium.cavity in canvas.label.missing:
+        raise BiatrialError(f"There is no {atrium.cavity.title}. Select the other atrium.")
     match tool:
         case "interpolate":
             return slices.interpolate(canvas)
@@ -127,6 +144,8 @@ def _used(tool: Tool, canvas: Canvas, before: LabelMap, points: Points, stroke: 
         case "rebuild":
             return wall.rebuild(canvas, atrium, stroke.wall_mm)
         case "opening" if move := stroke.move:
+            if move.end is None:
+                return openings.close(canvas, move.opening.atrium, move.start)
             return openings.move(canvas, move.opening.atrium, move.start, move.end)
         case "opening":
             raise BiatrialError("This tool needs an opening. Drag one.")

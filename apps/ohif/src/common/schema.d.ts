@@ -400,6 +400,7 @@ export interface Stroke {
    */
   axis?: 0 | 1 | 2;
   move?: Move | null;
+  adding?: Opening | null;
   /**
    * @default 3
    */
@@ -422,12 +423,12 @@ export interface Stroke {
   tilt_degrees?: number;
 }
 /**
- * A valve or the end of a vein, dragged.
+ * A valve or the end of a vein, dragged or, with no `end`, closed.
  */
 export interface Move {
   opening: Opening;
   start: Plane;
-  end: Plane;
+  end: Plane | null;
 }
 /**
  * A place to look at, as voxel indices, and why.

@@ -6,9 +6,33 @@ import { type Handle, state } from './state.ts';
 
 const TITLES: Partial<Record<Handle['name'], string>> = { svc: 'SVC', ivc: 'IVC' };
 
-export const titleOf = ({ name }: Handle) => TITLES[name] ?? name.replaceAll('_', ' ');
+/** Those that have a handle: all but the appendages. */
+export const NAMES: Handle['name'][] = [
+  'mitral_valve',
+  'tricuspid_valve',
+  'left_superior_vein',
+  'left_inferior_vein',
+  'right_superior_vein',
+  'right_inferior_vein',
+  'svc',
+  'ivc',
+];
+
+export const titleOf = (name: Handle['name']) => TITLES[name] ?? name.replaceAll('_', ' ');
 
 export const anatomy = (): Anatomy => state.open?.label.facts.marks.anatomy ?? state.found ?? {};
+
+export const joined = (a: Anatomy, b: Anatomy): Anatomy => ({
+  ...a,
+  openings: { ...a.openings, ...b.openings },
+  ends: { ...a.ends, ...b.ends },
+});
+
+export function without(known: Anatomy, name: Handle['name']): Anatomy {
+  const { openings, ends, accessory } = structuredClone(known);
+  for (const planes of [openings, ends, accessory]) delete planes?.[name];
+  return { openings, ends, accessory };
+}
 
 /** Those on show, with the one being dragged where it is now. */
 export function handles(): Handle[] {

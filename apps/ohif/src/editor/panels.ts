@@ -6,6 +6,7 @@ import type { RevisionMessage, Structure, UnsubmittedMessage } from '../common/s
 import { trainingControls } from '../common/training.ts';
 import { action, choice, live, row, section, slider, toggle } from './controls.ts';
 import { RADII_MM } from './keys.ts';
+import { handles, NAMES, titleOf } from './openings.ts';
 import type { Session } from './session.ts';
 import { editable, state, update, watch } from './state.ts';
 import { BRUSHES, HINTS, type PointerTool, type ServerTool, VIEW_TOOLS } from './tools.ts';
@@ -126,6 +127,27 @@ function revisions(session: Session) {
   });
 }
 
+function adding() {
+  return live(['tool', 'found', 'edits', 'adding'], { className: 'bi-stack bi-hint' }, () => {
+    if (state.tool !== 'Openings' || !state.found) return null;
+    if (state.adding) {
+      return [
+        `Click in the blood, where the ${titleOf(state.adding)} should end.`,
+        button('Cancel', () => update({ adding: null })),
+      ];
+    }
+    const lacking = NAMES.filter(name => !handles().some(handle => handle.name === name));
+    const list = h(
+      'select',
+      { ariaLabel: 'Add an opening' },
+      h('option', {}, 'Add an opening…'),
+      lacking.map(name => h('option', {}, titleOf(name))),
+    );
+    list.onchange = () => update({ adding: lacking[list.selectedIndex - 1] });
+    return lacking.length > 0 && list;
+  });
+}
+
 function helpers(session: Session) {
   const tilt = slider('Tilt', 'tilt', steps(37, -90, 5), degrees => `${degrees}°`);
   watch(['tool'], () => {
@@ -139,6 +161,7 @@ function helpers(session: Session) {
     row(tools('Push', 'Close gap', 'Island', 'Cut')),
     live(['tool'], { className: 'bi-muted bi-hint' }, () => HINTS[state.tool]),
     tilt,
+    adding(),
     row(
       once('Refine', 'refine', 'Move the other slices as you moved the corrected ones'),
       once('Interpolate', 'interpolate', 'Replace the slices between two corrected ones with a blend of both'),

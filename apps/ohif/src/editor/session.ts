@@ -1,13 +1,21 @@
 // What a person does with a scan: open, edit, submit, skip, set aside, look back.
 
 import { call, editorUrl, messageOf, statusOf } from '../common/api.ts';
-import type { OpenedMessage, RevisionMessage, Stroke, UnsubmittedMessage, WorkMessage } from '../common/schema';
+import type {
+  Anatomy,
+  Move,
+  OpenedMessage,
+  RevisionMessage,
+  Stroke,
+  UnsubmittedMessage,
+  WorkMessage,
+} from '../common/schema';
 import { Autosave, openScan } from './autosave.ts';
 import { type Axis, Grid, type Vector, vector } from './geometry.ts';
 import { Greys } from './greys.ts';
 import { type Facts, Label } from './label.ts';
 import { type Managers, sliceLoader } from './ohif.ts';
-import { anatomy } from './openings.ts';
+import { anatomy, joined, without } from './openings.ts';
 import { announce, editable, goTo, type Handle, type Open, state, update, watch } from './state.ts';
 import { changesBy, isCavity, type ServerTool, strokeOf } from './tools.ts';
 
@@ -127,22 +135,40 @@ export class Session {
     });
   }
 
-  useTool = (tool: ServerTool, options?: Partial<Stroke>, facts?: Facts) =>
-    editable() &&
-    this.#act('Working…', async open => {
-      const { label } = open;
-      const changes = await changesBy(tool, open, tool === 'refine' ? label.strokesSince(tool) : [], options);
-      for (const change of changes) label.set(change >>> 3, change & 7, 0);
-      update({ notes: [], status: 'That changed nothing. What a person drew stays as it is.' });
-      if (label.commit(tool, facts)) this.#edited(open);
-    });
+  useTool = (tool: ServerTool, options?: Partial<Stroke>) =>
+    editable() && this.#act('Working…', open => this.#apply(open, tool, options));
 
   async moveOpening({ kind, name, plane }: Handle) {
-    const known = anatomy();
-    const start = known[kind]?.[name];
-    const facts = state.open?.label.marked({ anatomy: { ...known, [kind]: { ...known[kind], [name]: plane } } });
-    if (start) await this.useTool('opening', { move: { opening: name, start, end: plane } }, facts);
+    const start = anatomy()[kind]?.[name];
+    if (start)
+      await this.#setOpening({ opening: name, start, end: plane }, joined(anatomy(), { [kind]: { [name]: plane } }));
     update({ dragged: null });
+  }
+
+  closeOpening = ({ name, plane }: Handle) =>
+    this.#setOpening({ opening: name, start: plane, end: null }, without(anatomy(), name));
+
+  /** Grow a cavity to a point, and open it there. */
+  addOpening = (opening: Handle['name'], point: Vector) =>
+    editable() &&
+    this.#act('Working…', async open => {
+      const added = await call(
+        'PUT /api/openings',
+        { scan: open.scan.id },
+        { ...strokeOf(open), adding: opening, points: [point] },
+      );
+      const [ostium, end = ostium] = [added.openings?.[opening], added.ends?.[opening]];
+      if (!ostium || !end) return;
+      const facts = open.label.marked({ anatomy: joined(anatomy(), added) });
+      await this.#apply(open, 'opening', { move: { opening, start: ostium, end } }, facts);
+      update({ adding: null });
+    });
+
+  #setOpening(move: Move, after: Anatomy) {
+    return (
+      editable() &&
+      this.#act('Working…', open => this.#apply(open, 'opening', { move }, open.label.marked({ anatomy: after })))
+    );
   }
 
   nextProblem = () =>
@@ -171,11 +197,26 @@ export class Session {
     });
   }
 
+  async #apply(open: Open, tool: ServerTool, options?: Partial<Stroke>, facts?: Facts) {
+    const { label } = open;
+    const changes = await changesBy(tool, open, tool === 'refine' ? label.strokesSince(tool) : [], options);
+    for (const change of changes) label.set(change >>> 3, change & 7, 0);
+    update({ notes: [], status: 'That changed nothing. What a person drew stays as it is.' });
+    if (label.commit(tool, facts)) this.#edited(open);
+  }
+
+  /** Each time that the tool is taken up, since the label may have changed. */
   async #findOpenings() {
-    if (state.tool !== 'Openings' || !state.open || state.open.label.facts.marks.anatomy) return;
-    await this.#act('Finding the openings…', async open => {
-      update({ found: await call('PUT /api/openings', { scan: open.scan.id }, strokeOf(open)), status: 'Ready.' });
-    });
+    const { open, tool } = state;
+    if (tool !== 'Openings' || !open) return;
+    update({ found: null, adding: null, status: 'Finding the openings…' });
+    try {
+      await this.#following;
+      const found = await call('PUT /api/openings', { scan: open.scan.id }, strokeOf(open));
+      if (open === state.open) update({ found, status: 'Ready.' });
+    } catch (error) {
+      update({ status: 'That did not work.', notes: [messageOf(error)] });
+    }
   }
 
   #edited(open: Open) {

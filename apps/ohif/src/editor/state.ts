@@ -48,6 +48,8 @@ export const state = {
   /** The openings as the server found them, until a person moves one. */
   found: null as Anatomy | null,
   dragged: null as Handle | null,
+  /** The opening that the next click adds. */
+  adding: null as Handle['name'] | null,
   busy: true,
   status: 'Loading…',
   notes: [] as string[],

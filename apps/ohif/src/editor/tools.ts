@@ -19,7 +19,7 @@ export const HINTS: Partial<Record<PointerTool, string>> = {
   'Close gap': "Click where a cavity's edge has no wall.",
   Island: 'Click on a stray piece to remove it.',
   Cut: 'Drag right across a valve or a vein.',
-  Openings: 'Drag the middle of a line to move it, or an end to tilt it. Click a dot in 3D to go there.',
+  Openings: 'Drag a line by its middle, or tilt it by an end. Alt-click closes it.',
 };
 
 export const isCavity = (value: number) => value > 2;
@@ -31,7 +31,7 @@ export function strokeOf({ label }: Open, steps: Step[] = []): Stroke {
     label: work.label,
     drawn: work.painted,
     before: inBase64(label.without(steps)),
-    planes: label.facts.marks.planes,
+    planes: label.facts.marks.planes ?? [],
     structure: state.structure,
     walls_follow: state.wallsFollow,
     tilt_degrees: state.tilt,

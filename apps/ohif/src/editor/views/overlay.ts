@@ -75,7 +75,7 @@ function drawHandles(context: CanvasRenderingContext2D, view: PlaneView, { grid 
     context.lineWidth = 1.5;
     context.stroke(new Path2D(`M${a}L${b}`));
     for (const end of [a, b]) drawDot(context, end, '', HANDLE_PX - 2);
-    drawDot(context, [(a[0] + b[0]) / 2, (a[1] + b[1]) / 2], titleOf(handle));
+    drawDot(context, [(a[0] + b[0]) / 2, (a[1] + b[1]) / 2], titleOf(handle.name));
   }
 }
 

@@ -85,8 +85,10 @@ function aiming({ view: { axis, slice }, session, start, event }: Press, tool: k
 }
 
 /** A press on the middle of an opening's line slides it, and one on an end tilts it. */
-function handling({ view, open: { grid }, session, start }: Press): Drag | null {
+function handling({ view, open: { grid }, session, start, event }: Press): Drag | null {
   const { axis, slice } = view;
+  const { adding } = state;
+  if (adding) return { move() {}, end: () => session.addOpening(adding, inVolume(axis, slice, start)) };
   const toWorld = (point: Pair) => grid.toWorld(inVolume(axis, slice, point));
   const [x, y] = view.toScreen(start);
   const grips = handles().flatMap(handle => {
@@ -101,6 +103,7 @@ function handling({ view, open: { grid }, session, start }: Press): Drag | null 
   const grip = grips.sort((a, b) => a.away - b.away).find(each => each.away < 3 * HANDLE_PX);
   if (!grip) return null;
   const { handle, middle, place } = grip;
+  if (event.altKey) return { move() {}, end: () => session.closeOpening(handle) };
   const from = toWorld(start);
   return {
     move(point) {

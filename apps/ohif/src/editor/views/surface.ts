@@ -172,7 +172,7 @@ export class SurfaceView {
     context.lineWidth = 1.5;
     context.stroke(new Path2D(`M${x - 7},${y}h14M${x},${y - 7}v14`));
     for (const handle of handles()) {
-      drawDot(context, this.#toScreen(open, open.grid.toIndices(handle.plane.centre)), titleOf(handle));
+      drawDot(context, this.#toScreen(open, open.grid.toIndices(handle.plane.centre)), titleOf(handle.name));
     }
   }
 
