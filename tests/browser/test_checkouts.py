@@ -72,7 +72,7 @@ def test_older_edits_meet_a_newer_revision_and_their_person_sees_both_and_choose
 
 
 def test_each_of_two_tabs_keeps_its_own_edits(team, ann, visit, scan):
-    second = visit(team).open(scan)
+    second = visit(team).sign_in("ann").open(scan)
     dab(second, THERE)
     dab(ann, HERE)
     second.page.reload()

@@ -93,6 +93,16 @@ def test_the_whole_job(server, visit):
     there = draft.reoriented("LPS").grid.to_world((0, 0, uncertain))
     eventually(lambda: viewer.on_screen(there)[2] == 0)
 
+    def picture():
+        viewer.is_idle()
+        viewer.on_screen(there)
+        return viewer.view().evaluate("view => view.querySelector('canvas').toDataURL()")
+
+    plain = picture()
+    viewer.press("Uncertainty")
+    assert picture() != plain
+    viewer.press("Uncertainty")
+
     corner = somewhere(draft, 3)
     viewer.keys("1", "l")
     viewer.drag(*(corner + (x, y, 0) for x, y in [(-5, -5), (5, -5), (5, 5), (-5, 5)]))

@@ -119,6 +119,17 @@ def test_finding_ones_way_in_the_views(balls, visit):
     viewer.drag((5, -8, 0))
     assert [viewer.on_screen((5, -8, 0), view)[2] for view in VIEWS] == [0, 0, 0]
 
+    def picture():
+        viewer.on_screen((0, 0, 0))
+        return viewer.view().evaluate("view => view.querySelector('canvas').toDataURL()")
+
+    plain = picture()
+    page.get_by_label("Earlier versions").select_option("")
+    viewer.press("Keep as outline")
+    assert picture() != plain
+    viewer.press("Hide the model's draft")
+    assert picture() == plain
+
     expect(viewer.view("3D")).to_have_attribute("aria-busy", "false")
     viewer.view("3D").hover()
     viewer.keys("m")

@@ -95,6 +95,13 @@ export interface Routes {
     reply: Problem | null;
     body: Stroke;
   };
+  'GET /api/overlay': {
+    query: {
+      scan: string;
+      name: 'enhancement' | 'uncertainty';
+    };
+    reply: string;
+  };
   'POST /api/confirm': {
     query: {
       scan: string;

@@ -8,7 +8,7 @@ import { action, choice, live, row, section, slider, toggle } from './controls.t
 import { RADII_MM } from './keys.ts';
 import { handles, NAMES, titleOf } from './openings.ts';
 import type { Session } from './session.ts';
-import { editable, state, update, watch } from './state.ts';
+import { editable, type MapName, state, update, watch } from './state.ts';
 import { BRUSHES, HINTS, type PointerTool, type ServerTool, VIEW_TOOLS } from './tools.ts';
 
 const steps = (length: number, first: number, step: number) => Array.from({ length }, (_, n) => first + n * step);
@@ -127,6 +127,14 @@ function revisions(session: Session) {
   });
 }
 
+function mapButton(session: Session, text: string, name: MapName) {
+  const element = action(text, () => session.toggleMap(name), isIdle);
+  watch(['map'], () => {
+    element.ariaPressed = String(state.map?.name === name);
+  });
+  return element;
+}
+
 function adding() {
   return live(['tool', 'found', 'edits', 'adding'], { className: 'bi-stack bi-hint' }, () => {
     if (state.tool !== 'Openings' || !state.found) return null;
@@ -219,6 +227,7 @@ export const viewPanel = (session: Session, keys: Child) => [
     null,
     row(tools(...VIEW_TOOLS)),
     row(toggle('Overlay', 'overlay'), toggle('Outline', 'filled', false)),
+    row(mapButton(session, 'Enhancement', 'enhancement'), mapButton(session, 'Uncertainty', 'uncertainty')),
     slider('Opacity', 'opacity', steps(20, 0.05, 0.05), opacity => `${Math.round(opacity * 100)}%`),
     revisions(session),
     volumes(),

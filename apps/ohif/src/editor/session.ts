@@ -16,7 +16,8 @@ import { Greys } from './greys.ts';
 import { type Facts, Label } from './label.ts';
 import { type Managers, sliceLoader } from './ohif.ts';
 import { anatomy, joined, without } from './openings.ts';
-import { announce, editable, goTo, type Handle, type Open, state, update, watch } from './state.ts';
+import { runsIn, voxelsOf } from './runs.ts';
+import { announce, editable, goTo, type Handle, type MapName, type Open, state, update, watch } from './state.ts';
 import { changesBy, isCavity, type ServerTool, strokeOf } from './tools.ts';
 
 export class Session {
@@ -98,6 +99,14 @@ export class Session {
       scan.others = scan.others.filter(other => other !== edits);
       update({ viewing: null, notes: [], status: 'Those edits are dropped. Ready.' });
     });
+
+  toggleMap = (name: MapName) =>
+    state.map?.name === name
+      ? update({ map: null })
+      : this.#act('Working…', async ({ scan, label }) => {
+          const runs = runsIn(await call('GET /api/overlay', { scan: scan.id, name }));
+          update({ map: { name, levels: voxelsOf(runs, label.voxels.length) }, overlay: true, status: 'Ready.' });
+        });
 
   stopViewing = () => state.viewing && update({ viewing: null, status: 'Ready.' });
 
@@ -259,7 +268,7 @@ export class Session {
     this.#visited = [];
     const resumed = scan.resumed ? ['Your unsubmitted edits are back. Undo drops them.'] : [];
     update({
-      ...{ open, at, window: scan.window, viewing: null, compared: null, found: null, cursor: null },
+      ...{ open, at, window: scan.window, viewing: null, compared: null, map: null, found: null, cursor: null },
       tool: state.tool === 'Openings' ? 'Brush' : state.tool,
       notes: [...notes, ...scan.notes, ...resumed],
       status: `${before}Ready.`,

@@ -1,11 +1,12 @@
 // What the editor shows. Parts of the page subscribe, and are told after every change.
 
-import type { Anatomy, OpenedMessage, Plane, Structure } from '../common/schema';
+import type { Anatomy, OpenedMessage, Plane, Routes, Structure } from '../common/schema';
 import type { Axis, Grid, Pair, Vector } from './geometry.ts';
 import type { Greys } from './greys.ts';
 import type { Label } from './label.ts';
 import type { PointerTool } from './tools.ts';
 
+export type MapName = Routes['GET /api/overlay']['query']['name'];
 export type ViewName = 'Axial' | 'Coronal' | 'Sagittal' | '3D';
 
 /** One open scan. `label` and `greys` change in place, and are announced by the keys `edits` and `pixels`. */
@@ -45,6 +46,8 @@ export const state = {
   viewing: null as Earlier | null,
   /** Shown as an outline over the label. */
   compared: null as Earlier | null,
+  /** Enhancement or uncertainty, in levels from 0 to 2. */
+  map: null as { name: MapName; levels: Uint8Array } | null,
   /** The openings as the server found them, until a person moves one. */
   found: null as Anatomy | null,
   dragged: null as Handle | null,

@@ -1,10 +1,13 @@
 """The editor's routes."""
 
+import base64
+
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from biatrial.anatomy.description import Anatomy
 from biatrial.annotation.measuring import measurement_of
+from biatrial.annotation.overlays import Overlay, overlay_of
 from biatrial.editing.tools import Problem, Stroke, Tool, changes_by, next_problem, openings_in
 from biatrial.measurement.report import report
 from biatrial.measurement.thresholds import Thresholds
@@ -19,6 +22,7 @@ from biatrial.server.viewer.messages import (
     UnsubmittedMessage,
     WorkMessage,
 )
+from biatrial.volumes.rle import to_rle
 from biatrial.volumes.structures import Structure
 
 # A report has its script inline, so it runs apart from the server's origin and can fetch nothing.
@@ -110,6 +114,12 @@ def openings(loop: TheLoop, scan: str, stroke: Stroke) -> Anatomy:
 def problem(loop: TheLoop, stacks: TheStacks, scan: str, stroke: Stroke) -> Problem | None:
     """The place most likely to be grossly wrong, away from the stroke's points."""
     return next_problem(stroke, stacks.of(loop.studies.get(scan)).volume)
+
+
+@router.get("/overlay")
+def overlay(loop: TheLoop, scan: str, name: Overlay) -> str:
+    """A map of 0, 1 and 2, encoded as a label is."""
+    return base64.b64encode(to_rle(overlay_of(loop, scan, name))).decode()
 
 
 @router.post("/confirm")

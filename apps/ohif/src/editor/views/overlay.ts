@@ -7,6 +7,7 @@ import type { PlaneView } from './plane.ts';
 import type { Traced } from './slice.ts';
 
 const CROSSHAIR_GAP_PX = 14;
+const MAP_COLOUR = '#ff3df2';
 export const HANDLE_PX = 5;
 export const ACCENT = '#5acce6';
 
@@ -21,8 +22,7 @@ export function drawLabel(
   context: CanvasRenderingContext2D,
   { scan }: Open,
   transform: DOMMatrix,
-  label: Traced[],
-  compared: Traced[],
+  [label, compared, map]: Traced[][],
 ) {
   context.lineWidth = 1.25;
   context.globalAlpha = state.filled ? state.opacity : Math.min(state.opacity * 2.5, 1);
@@ -30,6 +30,11 @@ export function drawLabel(
     context.fillStyle = context.strokeStyle = `rgb(${scan.structures[n].colour})`;
     if (state.filled) context.fill(onScreen(area, transform));
     else context.stroke(onScreen(edge, transform));
+  });
+  context.fillStyle = MAP_COLOUR;
+  map.forEach(({ area }, level) => {
+    context.globalAlpha = level ? 0.85 : 0.4;
+    context.fill(onScreen(area, transform));
   });
   context.globalAlpha = 0.9;
   context.lineWidth = 1;

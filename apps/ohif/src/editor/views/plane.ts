@@ -53,7 +53,7 @@ export class PlaneView {
       this.#greys = null;
       this.#image.redraw();
     });
-    watch(['open', 'edits', 'viewing', 'compared'], () => {
+    watch(['open', 'edits', 'viewing', 'compared', 'map'], () => {
       this.#traced = null;
       this.#image.redraw();
     });
@@ -150,10 +150,9 @@ export class PlaneView {
     context.drawImage(this.#greys, -0.5, -0.5);
     context.restore();
     if (state.overlay) {
-      this.#traced ??= [shownLabel(), state.compared?.label].map(label =>
-        label ? trace(label.voxels, grid.shape, axis, slice) : [],
-      );
-      drawLabel(context, open, transform, this.#traced[0], this.#traced[1]);
+      const volumes = [shownLabel()?.voxels, state.compared?.label.voxels, state.map?.levels];
+      this.#traced ??= volumes.map(voxels => (voxels ? trace(voxels, grid.shape, axis, slice) : []));
+      drawLabel(context, open, transform, this.#traced);
     }
 
     fill(this.#caption, `${slice + 1} / ${grid.shape[axis]}`);
