@@ -16,9 +16,7 @@ from biatrial.anatomy.shaping import shaped
 from biatrial.errors import NoAtriaError, VolumeFileError
 from biatrial.segmentation.devices import CPU, placed, with_cpu_fallback
 from biatrial.segmentation.intensity import standardised, windowed
-from biatrial.segmentation.labelling import evidence_of, sampled_label
-from biatrial.segmentation.labelling import most_likely as most_likely
-from biatrial.segmentation.labelling import on_scan_grid as on_scan_grid
+from biatrial.segmentation.labelling import evidence_of, on_scan_grid, sampled_label
 from biatrial.segmentation.model import Architecture, Model
 from biatrial.segmentation.runtime import Runner
 from biatrial.segmentation.warnings import draft_warning, mirrored_axis

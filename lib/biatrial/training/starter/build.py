@@ -34,9 +34,11 @@ KEPT_FROM_LOCALISER = 3
 #: As the experts of the MBAS challenge draw.
 PROTOCOL = Protocol(
     RA=Convention(
-        wall_mm=3.7, wall_odds=0.7, valve_mm=4, valve_normal=tuple(USUAL_NORMALS[Atrium.RA])
+        wall_mm=3.8, wall_odds=0.75, valve_mm=3, valve_normal=tuple(USUAL_NORMALS[Atrium.RA])
     ),
-    LA=Convention(wall_mm=2.7, valve_mm=1, valve_normal=tuple(USUAL_NORMALS[Atrium.LA])),
+    LA=Convention(
+        wall_mm=2.8, wall_odds=1.15, valve_mm=1.5, valve_normal=tuple(USUAL_NORMALS[Atrium.LA])
+    ),
 )
 
 _CONTINUING_RATE = 2.5e-3
