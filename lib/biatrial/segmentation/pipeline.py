@@ -19,7 +19,7 @@ from biatrial.segmentation.intensity import standardised, windowed
 from biatrial.segmentation.labelling import evidence_of, on_scan_grid, sampled_label
 from biatrial.segmentation.model import Architecture, Model
 from biatrial.segmentation.runtime import Runner
-from biatrial.segmentation.warnings import draft_warning, mirrored_axis
+from biatrial.segmentation.warnings import confidence_of, draft_warning, mirrored_axis
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import as_voxels, sampled
 from biatrial.volumes.structures import CAVITIES, Atrium
@@ -166,6 +166,8 @@ class Segmenter:
         # Where the localiser saw nothing, it takes all the members to overrule it.
         if self.model.localiser and not location and _agreement(samples) < _LEAST_AGREEMENT:
             raise _no_atria(scan)
+        if self.model.architecture.postprocessing == "anatomy" and _is_guesswork(samples):
+            raise _no_atria(scan)
         warning = draft_warning(raw, label, samples, partial(self._mirrored_axis, scan, region))
         return Draft(label, region, samples, warning)
 
@@ -269,6 +271,11 @@ def _agreement(predictions: list[Tensor]) -> float:
     """The share of the members' LA cavities that is in all of them."""
     cavities = torch.stack([prediction[CAVITIES[1]] > 0.5 for prediction in predictions])
     return float(cavities.all(0).sum() * len(cavities) / cavities.sum().clamp(min=1))
+
+
+def _is_guesswork(predictions: list[Tensor]) -> bool:
+    """Whether the members neither believe in any cavity nor agree on one, as in pure noise."""
+    return max(confidence_of(predictions).values()) < 0.5 and _agreement(predictions) < 0.3
 
 
 def _no_atria(scan: Scan) -> NoAtriaError:
