@@ -10,7 +10,7 @@ from typing import Annotated
 
 import numpy as np
 import typer
-from scipy import spatial
+from scipy import ndimage, spatial
 
 from benchmarks import atria, data
 from biatrial.measurement.comparison import compared
@@ -110,9 +110,12 @@ def noise() -> None:
     """Phantoms at an SNR of 6, without scar and with it."""
     label, scar = atria.atrium(), atria.cap((0, -0.5, -1), 42)
     chamber = measurement(None, label).chambers[Atrium.LA]
+    clouds = np.random.default_rng(0).normal(size=scar.shape)
+    clouds = ndimage.gaussian_filter(clouds, 4 / label.grid.spacing)
+    patches = clouds > np.quantile(clouds[chamber.box][chamber.body_wall], 0.85)
     data.show("the scar's true share", 100 * scar[chamber.box][chamber.body_wall].mean(), 1)
     for grain in (0, 1, 1.5, 2):
-        for title, where in (("no scar", False), ("scar", scar)):
+        for title, where in (("no scar", False), ("scar", scar), ("15% in patches", patches)):
             found = [percent(atria.painted(label, where, 6, grain, s), label) for s in _SEEDS]
             data.show(f"grain of {grain} mm, {title}: least / most", [min(found), max(found)], 1)
 

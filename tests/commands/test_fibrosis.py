@@ -99,6 +99,15 @@ def test_an_offset_is_taken_out_of_every_percentage_and_said(tmp_path):
     assert not any("offset" in note for note in plain["notes"])
 
 
+@pytest.mark.parametrize("around", [0, 70, 90, 100])
+def test_blank_surroundings_are_no_offset(around):
+    image = atria.painted(LABEL(), PATCH(), 6, 1)
+    found = reading(
+        image.with_voxels(image.voxels + (around - 30) * (LABEL().voxels == 0)), LABEL()
+    )
+    assert (found.pool.zero, found.fibrosis.percent) == (0, pytest.approx(15, abs=3))
+
+
 def test_psir_is_measured_when_signed_and_declined_when_its_zero_is_lost():
     """Its lungs have a random sign, so its values have no floor."""
     voxels = scan().voxels

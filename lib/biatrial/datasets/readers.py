@@ -20,7 +20,10 @@ from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.structures import Atrium
 
 # These describe the scan, or another measure's doubt, and not what a reader drew.
-_NOT_COMPARED = ("blood_mean", "blood_sd", "snr", "fibrosis_low_percent", "fibrosis_high_percent")
+_NOT_COMPARED = (
+    *("blood_mean", "blood_sd", "snr", "averaging_mm"),
+    *("fibrosis_low_percent", "fibrosis_high_percent"),
+)
 _PLOTS_ACROSS = 4
 
 logger = logging.getLogger(__name__)

@@ -74,7 +74,7 @@ class BloodPool:
         Raises:
             UnsupportedError: if it cannot be told, or the blood is not above it.
         """
-        offset = offset_of(self.chamber, self.scan.voxels, self.level, self.noise)
+        offset = offset_of(self.chamber, self.scan.voxels, self.mask, self.level, self.noise)
         if (self.level <= offset)[self.mask].any():
             raise UnsupportedError("Its blood is not above zero, so there is no ratio to it.")
         return offset

@@ -1,6 +1,6 @@
 """The headline figure: how much of a body's wall is enhanced, less shading and noise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -14,14 +14,13 @@ from biatrial.measurement.surface import Floats, Surface
 from biatrial.measurement.unsupported import UnsupportedError
 from biatrial.volumes.morphology import Mask
 
-#: The standard deviation of the Gaussian that averages within the wall: about its thickness.
-AVERAGING_MM = 1.5
+# Averaging loses small patches and thin lines, so it is no wider than the noise calls for.
+_AVERAGING_MM = (1.0, 1.5)
+_TOLERABLE_NOISE = 0.07
 
 _LEAST_SNR = 3
 # With more noise than this left in the averaged ratio, healthy wall is counted as fibrosis.
 _MOST_NOISE = 0.17
-_NOISE_IN_LINES = 0.06
-_LEAST_AVERAGING_MM = 1.0
 # Where a drawn wall has a hole, the assumed one fills the map, and is outweighed anywhere else.
 _ASSUMED_WEIGHT = 0.01
 
@@ -32,19 +31,22 @@ class Fibrosis:
 
     pool: BloodPool
     threshold: float
-    averaging_mm: float = AVERAGING_MM
+    #: The standard deviation of the Gaussian.
+    averaging_mm: float
 
     @classmethod
     def of(cls, pool: BloodPool, threshold: float) -> Self:
         """Raises `UnsupportedError` if the figure would be noise."""
-        fibrosis = cls(pool, threshold)
+        least, most = _AVERAGING_MM
+        fibrosis = cls(pool, threshold, most)
         if not pool.chamber.body_wall.any():
             raise UnsupportedError("Its body has no wall in the scan, so it has no fibrosis.")
         if pool.snr and (pool.snr < _LEAST_SNR or fibrosis.noise > _MOST_NOISE):
             raise UnsupportedError(
                 f"At an SNR of {pool.snr:.1f}, fibrosis cannot be told from noise."
             )
-        return fibrosis
+        enough = round(most * fibrosis.noise / _TOLERABLE_NOISE, 1)
+        return fibrosis if enough >= most else cls(pool, threshold, max(enough, least))
 
     @property
     def chamber(self) -> Chamber:
@@ -83,11 +85,6 @@ class Fibrosis:
         mask = self.chamber.body_wall.copy()
         mask[self.chamber.body_wall] = self.ratios > self.threshold
         return mask
-
-    def sharpened(self) -> Self:
-        """With less averaging, as far as the noise allows, so that thin lines are not lost."""
-        mm = self.averaging_mm * min(self.noise / _NOISE_IN_LINES, 1)
-        return replace(self, averaging_mm=max(mm, _LEAST_AVERAGING_MM))
 
     def on(self, surface: Surface) -> Floats:
         """The averaged ratio of the wall behind each vertex; 1 where no wall is near."""

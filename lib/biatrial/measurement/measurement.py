@@ -43,6 +43,8 @@ class Measures:
     fibrosis_low_percent: float | None = None
     fibrosis_high_percent: float | None = None
     scar_cm2: float | None = None
+    #: The Gaussian that the wall was averaged by.
+    averaging_mm: float | None = None
     #: In the scan's own units. The SD is about the shading.
     blood_mean: float | None = None
     blood_sd: float | None = None
@@ -240,6 +242,7 @@ class Measurement:
         if not ((fibrosis := reading.fibrosis) and (surface := fibrosis.chamber.surface)):
             return
         found.fibrosis_percent, found.scar_cm2 = fibrosis.percent, fibrosis.area_cm2(surface)
+        found.averaging_mm = fibrosis.averaging_mm
         found.fibrosis_low_percent, found.fibrosis_high_percent = fibrosis.interval
         if found.cut_off:
             found.notes.append("Its fibrosis is of the part that is in the scan.")

@@ -11,6 +11,7 @@ from scipy import ndimage, optimize
 
 from biatrial.measurement.chamber import MARGIN_MM, Chamber
 from biatrial.measurement.unsupported import UnsupportedError
+from biatrial.volumes.morphology import Mask
 
 type Field = NDArray[np.float32]
 
@@ -19,16 +20,19 @@ _LEAST_OFFSET = 0.05
 _LEAST_OFFSET_IF_BLANK = 0.6
 _FLOOR_TO_TISSUE = 0.25
 
+# A stored offset is far above the noise, where the dark tissues of a poor scan are not.
+_PSIR_OFFSET_SD = 6
 _BLOCKS = 6
 _TISSUE_MM = 2.4
 
 
-def offset_of(chamber: Chamber, voxels: Field, blood: Field, noise: float) -> Field:
+def offset_of(chamber: Chamber, voxels: Field, pool: Mask, blood: Field, noise: float) -> Field:
     """The offset at each voxel of a chamber's box.
 
     Args:
         chamber: the atrium.
         voxels: the scan.
+        pool: the blood pool.
         blood: what blood would measure at each voxel.
         noise: the blood's standard deviation.
 
@@ -37,21 +41,23 @@ def offset_of(chamber: Chamber, voxels: Field, blood: Field, noise: float) -> Fi
     """
     none, cavity = np.zeros_like(voxels), chamber.cavity
     around = (chamber.outside_mm > MARGIN_MM / 2) & (chamber.outside_mm < MARGIN_MM)
-    if not (around := around & (chamber.region.voxels == 0)).any():
-        return none
     window = np.ceil(_TISSUE_MM / chamber.region.grid.spacing).astype(int)
-    tissue = ndimage.uniform_filter(voxels, window)[around]
+    if not (around := around & (ndimage.maximum_filter(chamber.region.voxels, window) == 0)).any():
+        return none
+    smooth = ndimage.uniform_filter(voxels, window)
+    tissue, shortfall = smooth[around], blood - smooth
     floor = _floor(voxels)
     level, mean = float(floor[cavity].mean()), float(blood[cavity].mean())
     span = mean - level
 
-    deepest, shallowest = np.percentile(blood[around] - tissue, (97, 3))
+    deepest = np.percentile(shortfall[around], 97)
     if deepest < max(1.5 * noise, span / 2 - 2.5 * noise):  # nothing is darker than the blood
         return none
-    if shallowest > deepest / 2:  # the surroundings are blank, as when they are masked out
+    contrast, grain = (np.ptp(np.percentile(shortfall[at], (10, 90))) for at in (around, pool))
+    if contrast < max(1.5 * grain, deepest / 3):  # the surroundings are blank, as if masked out
         return none + (level if level > _LEAST_OFFSET_IF_BLANK * mean else 0)
     if np.percentile(tissue - floor[around], 3) > max(_FLOOR_TO_TISSUE * span, 2 * noise):
-        if deepest < mean / 2:
+        if mean - deepest > max(mean / 2, _PSIR_OFFSET_SD * noise):
             raise UnsupportedError(
                 "Even its dark tissues are over half as bright as its blood, as in unsigned PSIR, "
                 "so its zero is unknown. Use the magnitude image, or subtract the stored offset."

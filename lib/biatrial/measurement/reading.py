@@ -63,5 +63,5 @@ class Reading:
         has_veins = any(vein in chamber.outlets for pair in PAIRS.values() for vein in pair)
         if not (has_veins and (mesh := chamber.mesh)):
             return {}
-        ratios = self.fibrosis.sharpened().on(mesh)
+        ratios = self.fibrosis.on(mesh)
         return encirclements(chamber, mesh, scar_excess(mesh, ratios, self.fibrosis.threshold))

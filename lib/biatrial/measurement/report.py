@@ -11,7 +11,7 @@ from scipy import spatial
 
 from biatrial.evaluation.overlays import overlay_png, slices_through
 from biatrial.measurement.chamber import Chamber
-from biatrial.measurement.fibrosis import AVERAGING_MM, Fibrosis
+from biatrial.measurement.fibrosis import Fibrosis
 from biatrial.measurement.measurement import Measurement
 from biatrial.measurement.reading import Reading
 from biatrial.measurement.summary import ROWS
@@ -41,7 +41,6 @@ def report(measurement: Measurement) -> str:
         rows=ROWS,
         measures=measurement.measures,
         thresholds=measurement.thresholds,
-        averaging_mm=AVERAGING_MM,
         structures=Structure,
         overlays=[base64.b64encode(picture).decode() for picture in pictures],
         histograms={a.name: _histogram(r.fibrosis) for a, r in readings.items() if r.fibrosis},
