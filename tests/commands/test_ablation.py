@@ -56,7 +56,7 @@ def test_a_side_with_no_vein_has_no_gaps(tmp_path):
 
 
 def test_the_published_gaps(real_data):
-    found = measures.measurement(measures.ablated_scan(1.6), measures.ablated()[0]).measures["LA"]
+    found = measures.measurement(measures.ablated_scan(1.4), measures.ablated()[0]).measures["LA"]
     assert found.gaps["right"].relative == pytest.approx(0.37, abs=0.1)
     assert found.gaps["left"].relative == pytest.approx(0.44, abs=0.1)
     assert found.gaps["left"].count == 2

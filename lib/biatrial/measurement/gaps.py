@@ -31,6 +31,7 @@ _NEARER = 2
 _COST_OF_SCAR = 0.02
 # A lesion's peak is sought within this many edges, each of about a millimetre.
 _PEAK_EDGES = 3
+_CLEAR_SD = 3
 
 
 @dataclass(frozen=True)
@@ -69,17 +70,18 @@ class Encirclement:
         return np.column_stack(axes), excess <= 0
 
 
-def scar_excess(mesh: Surface, ratios: Floats, threshold: float) -> Floats:
+def scar_excess(mesh: Surface, ratios: Floats, threshold: float, noise: float) -> Floats:
     """How far each vertex's ratio is above the level at which scar ends there.
 
     Averaging narrows a faint line, which would lengthen its gaps. So a lesion whose peak is above
-    the threshold reaches as far as halfway down to the healthy wall, if that is farther.
+    the threshold reaches as far as halfway down to the healthy wall, if that is farther and
+    still clear of the noise.
     """
     healthy = np.median(ratios[ratios <= threshold]) if ratios.min() <= threshold else threshold
     peaks = ratios.copy()
     for _ in range(_PEAK_EDGES):
         np.maximum.at(peaks, mesh.sides[:, 0], peaks[mesh.sides[:, 1]])
-    halfway = np.minimum((healthy + peaks) / 2, threshold)
+    halfway = np.minimum(healthy + ((peaks - healthy) / 2).clip(_CLEAR_SD * noise), threshold)
     return ratios - np.where(peaks > threshold, halfway, threshold)
 
 

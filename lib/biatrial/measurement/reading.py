@@ -63,5 +63,6 @@ class Reading:
         has_veins = any(vein in chamber.outlets for pair in PAIRS.values() for vein in pair)
         if not (has_veins and (mesh := chamber.mesh)):
             return {}
-        ratios = self.fibrosis.on(mesh)
-        return encirclements(chamber, mesh, scar_excess(mesh, ratios, self.fibrosis.threshold))
+        ratios, threshold = self.fibrosis.on(mesh), self.fibrosis.threshold
+        excess = scar_excess(mesh, ratios, threshold, self.fibrosis.noise)
+        return encirclements(chamber, mesh, excess)
