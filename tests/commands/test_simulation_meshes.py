@@ -1,4 +1,6 @@
 import csv
+import subprocess
+import sys
 from functools import cache
 
 import numpy as np
@@ -90,6 +92,17 @@ def test_a_bridge_a_hole_and_an_island_in_the_label_leave_no_trace():
     voxels[np.linalg.norm(at - (40, 40, -40), axis=3) < 5] = 4
     mesh = biatrial.meshes(None, LABEL().with_voxels(voxels))["LA"]
     assert_sound(mesh.points, mesh.triangles)
+
+
+def test_remeshing_leaves_the_signal_handlers_alone():
+    script = (
+        "import biatrial, signal, sys; biatrial.meshes(None, sys.argv[1])\n"
+        "try: signal.raise_signal(signal.SIGINT)\n"
+        "except KeyboardInterrupt: print('caught')"
+    )
+    # A shell starts its background jobs with Ctrl-C ignored.
+    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n" + script
+    assert subprocess.check_output([sys.executable, "-c", script, label_file()]) == b"caught\n"
 
 
 def test_a_mesh_that_the_scan_cuts_short_says_so(caplog):

@@ -169,9 +169,9 @@ class Measurement:
             return {atrium.name: each for atrium, each in zip(readings, found, strict=True)}
 
     def prepare_meshes(self) -> None:
-        """Remesh both atria on another core, while the measures are taken on this one."""
-        with ThreadPoolExecutor(1) as worker:
-            left, _ = [worker.submit(getattr, each, "mesh") for each in self.chambers.values()]
+        """Remesh both atria while the other measures are taken."""
+        with ThreadPoolExecutor() as threads:
+            left, _ = [threads.submit(getattr, each, "mesh") for each in self.chambers.values()]
             _ = self.readings
             left.result()  # the gaps are sought on it
             _ = self.measures

@@ -14,7 +14,7 @@ from biatrial.measurement.fibrosis import Fibrosis
 from biatrial.measurement.landmarks import landmarks_of
 from biatrial.measurement.meshes import Mesh
 from biatrial.measurement.remeshing import SMALLEST_ANGLE, remeshed
-from biatrial.measurement.surface import Floats, Indices, Surface
+from biatrial.measurement.surface import Floats, Indices, Surface, as_lines
 from biatrial.measurement.thresholds import Meshing
 from biatrial.tables import as_csv
 from biatrial.volumes.grid import FLIP_RAS_LPS
@@ -79,17 +79,17 @@ class SimulationMesh:
         """The content of each file, by its path within a folder."""
         elements = np.column_stack([self.triangles, self.tags])
         files = {
-            f"{name}.pts": _lines(1000 * self.points, "%.1f %.1f %.1f", counted=True),
-            f"{name}.elem": _lines(elements, "Tr %d %d %d %d", counted=True),
+            f"{name}.pts": as_lines(1000 * self.points, "%.1f %.1f %.1f", counted=True),
+            f"{name}.elem": as_lines(elements, "Tr %d %d %d %d", counted=True),
         }
         if self.iir is not None:
-            files[f"{name}-iir.dat"] = _lines(self.iir, "%.4f")
+            files[f"{name}-iir.dat"] = as_lines(self.iir, "%.4f")
         surface = Surface(self.points @ FLIP_RAS_LPS[:3, :3], self.triangles)
         files[f"atrialmtk/{name}/Clipped.stl"] = Mesh(surface, {}).as_stl()
         rows: list[dict[str, object]] = []
         for file, points in self.landmarks.items():
             if len(known := [at for at in points.values() if at is not None]) == len(points):
-                files[f"atrialmtk/{name}/{file}"] = _lines(np.array(known), "%.4f,%.4f,%.4f")
+                files[f"atrialmtk/{name}/{file}"] = as_lines(np.array(known), "%.4f,%.4f,%.4f")
             for line, (title, at) in enumerate(points.items(), 1):
                 place = [None] * 3 if at is None else at.round(4).tolist()
                 row = {"file": file, "line": line, "landmark": title}
@@ -108,10 +108,5 @@ def _faults(chamber: Chamber, surface: Surface) -> Iterator[str]:
         yield "ends where the scan does, short of the atrium's own wall"
     if surface.handles:
         yield "has a handle, where two parts of the label are joined"
-    if surface.smallest_angle < SMALLEST_ANGLE:
-        yield f"has an angle of {surface.smallest_angle:.0f} degrees"
-
-
-def _lines(rows: NDArray[np.number], form: str, counted: bool = False) -> bytes:
-    text = f"{form}\n" * len(rows) % tuple(rows.ravel().tolist())
-    return (f"{len(rows)}\n{text}" if counted else text).encode()
+    if (angle := surface.smallest_angles.min()) < SMALLEST_ANGLE:
+        yield f"has an angle of {angle:.0f} degrees"

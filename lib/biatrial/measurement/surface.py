@@ -31,6 +31,12 @@ def softened(mask: Volume, mm: float) -> Volume:
     return Volume(ndimage.gaussian_filter(padded, sigma, truncate=3), affine)
 
 
+def as_lines(rows: NDArray[np.number], form: str, counted: bool = False) -> bytes:
+    """A line of text for each row, as in mesh files, perhaps after the number of rows."""
+    text = f"{form}\n" * len(rows) % tuple(rows.ravel().tolist())
+    return (f"{len(rows)}\n{text}" if counted else text).encode()
+
+
 def coarsened(field: Volume) -> Volume:
     """Every few voxels of a smooth field: enough for its surface."""
     steps = np.maximum(_MESH_STEP_MM // field.grid.spacing, 1).astype(int)
@@ -95,11 +101,11 @@ class Surface:
         return (2 - len(self.rims) - euler) // 2
 
     @property
-    def smallest_angle(self) -> float:
-        """The smallest angle of any triangle, in degrees."""
+    def smallest_angles(self) -> Floats:
+        """Each triangle's, in degrees."""
         along = np.subtract(*self.vertices[self.sides.T]).reshape(-1, 3, 3)
         along /= np.linalg.norm(along, axis=2, keepdims=True).clip(min=1e-12)
-        return float(np.degrees(np.arccos(min(-(along * np.roll(along, 1, 1)).sum(2).min(), 1))))
+        return np.degrees(np.arccos((-along * np.roll(along, 1, 1)).sum(2).max(1).clip(max=1)))
 
     def patches(self, chosen: Mask) -> Indices:
         """A number for each connected patch of the chosen vertices; -1 at the others."""
