@@ -126,9 +126,11 @@ def starter(
 
 
 def _budget(minutes: float, steps: int | None) -> Budget:
+    if steps:
+        return Budget(steps=steps)
     if not 0 < minutes < math.inf:
         raise BiatrialError(f"--minutes is {minutes}. Give a number above 0.")
-    return Budget(steps=steps) if steps else Budget(seconds=minutes * 60)
+    return Budget(seconds=minutes * 60)
 
 
 @contextmanager
