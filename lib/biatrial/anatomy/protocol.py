@@ -16,6 +16,8 @@ class Convention(Strict):
     wall_mm: Annotated[float, Field(ge=0, le=8)] | None = None
     #: How much a likely wall counts against a likely cavity. More moves the cavity's edge inward.
     wall_odds: float = Field(1, gt=0, le=10)
+    #: How much of what the networks call cavity is wall, at a site whose thick walls lie inward.
+    inset_mm: float = Field(0, ge=0, le=8)
     #: How far the valve lies on the atrium's side of where the networks stop.
     valve_mm: float = Field(0, ge=-15, le=15)
     #: The way that the valve usually faces, in RAS.

@@ -56,6 +56,8 @@ def shaped(evidence: Evidence, protocol: Protocol) -> LabelMap:
     for atrium in Atrium:
         convention = protocol[atrium]
         likely = evidence.lead[atrium] > convention.wall_odds * evidence.wall
+        if convention.inset_mm:
+            likely &= ~grown_in_plane(~likely, grid, convention.inset_mm)
         cavity = best_piece(likely, chosen == atrium.cavity)
         if cavity.any():
             coarse = _coarse(cavity, grid)

@@ -63,7 +63,7 @@ def with_walls(
         seen_mm = min(_NEAR_MM * drawn.volume_ml(atrium.wall) / max(trial_ml, 1), THICKEST_MM)
         mm = seen_mm if (asked := protocol[atrium].wall_mm) is None else asked
         ring = grown_in_plane(cavities[atrium], grid, max(mm, *grid.spacing[:2])) & outside
-        unseen = ~grown_in_plane(~bare, grid, max(mm - seen_mm, 0))
+        unseen = ~grown_in_plane(~bare, grid, max(mm - seen_mm, protocol[atrium].inset_mm))
         patches = ring & (unseen | valves) & ~near[other]
         openings = _openings(patches, cavities[atrium], atrium, grid, mm) | valves
         walls[atrium] = ring & ~openings & (mm > 0.5)

@@ -182,7 +182,7 @@ def identity(folder: Path) -> str:
     description = read_description(folder)
     content = "".join(sorted(description.files.values()))
     if description.protocol != Protocol():
-        content += description.protocol.model_dump_json()
+        content += description.protocol.model_dump_json(exclude_defaults=True)
     return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 

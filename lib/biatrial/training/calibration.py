@@ -107,7 +107,15 @@ def calibrated(segmenter: Segmenter, cases: Sequence[Case], deadline: float = ma
     def odds(atrium: Atrium, factor: float) -> float:
         return float(np.clip(parent[atrium].wall_odds * factor, *_ODDS_RANGE))
 
-    for steps in (0, -1, 1):
+    def inset(atrium: Atrium) -> float:
+        """As much more as the wall has grown."""
+        old, new = parent[atrium].wall_mm, best[atrium].wall_mm
+        return round(max(parent[atrium].inset_mm + (new - old if old and new else 0), 0), 1)
+
+    attempt("inset_mm", lambda _: 0.0)
+    attempt("inset_mm", lambda a: parent[a].inset_mm)
+    attempt("inset_mm", inset)
+    for steps in (-1, 1):
         attempt("valve_mm", partial(valve, steps=steps))
     attempt("valve_mm", lambda a: valve(a, 2 * np.sign(best[a].valve_mm - parent[a].valve_mm)))
     attempt("valve_normal", lambda a: drawn[a].valve_normal)
