@@ -3,7 +3,10 @@
 python -m benchmarks.scale
 """
 
+import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -13,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from fastapi.testclient import TestClient
 
+import biatrial
 from benchmarks import data
 from biatrial.annotation.loop import Loop
 from biatrial.annotation.settings import Settings
@@ -67,8 +71,30 @@ def timed(loop: Loop) -> dict[str, float]:
     return {title: seconds(action) for title, action in actions.items()}
 
 
+def table_again(folder: Path, count: int = 2000) -> None:
+    """The processor time of `biatrial cohort` once one label of a whole scan has changed.
+
+    The other scans are tiny, so each is given the whole scan's stored numbers, for a full row.
+    """
+    loop = labelled_studies(folder, count)
+    shutil.copy(data.real("full-scan/lge.nii.gz"), folder)
+    scan, label = loop.studies.get("lge"), data.drafting(None)(data.whole_scan())
+    loop.workspace.revisions.add(scan, label, Provenance("simulated"))
+    biatrial.cohort(folder)
+    (numbers,) = loop.workspace.scans.folder(scan.key).glob("measures-*.json")
+    for other in set(loop.workspace.home.rglob("measures-*.json")) - {numbers}:
+        shutil.copy(numbers, other)
+    label.voxels[..., label.box[2].start] = 0
+    loop.workspace.revisions.add(scan, label, Provenance("simulated"))
+    command = [sys.executable, "-m", "biatrial", "cohort", folder, "--out"]
+    for title, name in (("after one label changes", "a"), ("with no change", "b")):
+        began = sum(os.times()[2:4])
+        subprocess.run([*command, folder / f".{name}.csv"], check=True, capture_output=True)
+        data.show(f"the table of {count} scans, {title}", sum(os.times()[2:4]) - began, 1)
+
+
 def main() -> None:
-    """Print the seconds at each size, and their ratio."""
+    """Print the seconds at each size and their ratio, then those of a study's table."""
     results = []
     for count in SIZES:
         folder = Path(tempfile.mkdtemp())
@@ -77,6 +103,8 @@ def main() -> None:
     for title in results[0]:
         small, large = (result[title] for result in results)
         data.show(title, [small, large, large / small])
+    with tempfile.TemporaryDirectory() as studies:
+        table_again(Path(studies))
 
 
 if __name__ == "__main__":

@@ -136,7 +136,7 @@ def cohort(
         scheme: as for `measure`.
         workspace: the workspace, if it is not in the studies folder.
         drafts: in a studies folder, also measure the drafts of scans that have no label.
-        flagged: there, also measure flagged labels that nobody has confirmed.
+        flagged: there, also measure labels that are flagged, or that a reviewer has returned.
         meshes: a folder in which each scan gets a folder of meshes.
         edge_mm: the length of their edges.
         **thresholds: as for `measure`.

@@ -10,6 +10,7 @@ import biatrial
 from biatrial.evaluation.agreement import agreement_of, icc
 from biatrial.measurement.measurement import Measurement
 from biatrial.volumes.volume import LabelMap
+from tests.server.team import Tab, small_label, small_studies, token_for
 from tests.support import command, saved, sides_swapped, truth
 
 
@@ -56,6 +57,37 @@ def test_a_wall_that_nobody_drew_has_no_thickness_after_a_correction(site):
     site.submit("phantom-1", draft.with_voxels(voxels))
     row = biatrial.cohort(site.studies)[1]
     assert (row["state"], row["revision"], row["LA wall_thickness_mm"]) == ("corrected", 2, None)
+
+
+def test_second_readings_and_reviews_reach_the_tables(open_site, tmp_path):
+    study = open_site(small_studies(tmp_path / "studies", ["a", "b"], "id,site\na,x\nb,x\n"))
+    people = {name: token_for(study, name) for name in ("boss", "bo")}
+    study.headers.update(people["boss"])
+    for name in "ab":
+        study.submit(name, small_label())
+    assert "no second readings" in command("agreement", study.studies).err
+    command("reread", study.studies, "bo", "--share", 1, "--no-draft")
+    second = small_label().with_voxels(small_label().voxels.copy())
+    second.voxels[:, :, 8] = 0
+    study.headers.update(people["bo"])
+    for name in "ab":
+        tab = Tab(study, name)
+        tab.label = second
+        tab.submit()
+    found = json.loads(command("agreement", study.studies, "--json").out)
+    lost = small_label().volume_ml(4) - second.volume_ml(4)
+    assert (found["scans"], found["measures"]["LA.cavity_ml"]["bias"]) == (2, pytest.approx(lost))
+    assert command("agreement", study.studies, "--reader", "boss").status == 2
+
+    for name, decision in (("a", "approved"), ("b", "returned")):
+        given = {"revision": 1, "decision": decision, "comment": "seen"}
+        study.post("/api/review", params={"scan": name}, json=given, headers=people["boss"])
+    assert [
+        (r["state"], r["reviewer"], bool(r["excluded"])) for r in biatrial.cohort(study.studies)
+    ] == [
+        ("approved", "boss", False),
+        ("returned", "boss", True),
+    ]
 
 
 def test_shrout_and_fleiss():

@@ -22,6 +22,7 @@ from biatrial.volumes.origin import Origin
 from biatrial.volumes.structures import WALLS
 from biatrial.volumes.volume import LabelMap
 from biatrial.workspace.records import ScanRecord
+from biatrial.workspace.reviews import Decision, Review
 from biatrial.workspace.revisions import Revision
 
 # A wall counts as drawn once a person has painted or erased this much of it, in it or beside it.
@@ -49,7 +50,7 @@ def cohort_of(
     """A row for each scan. One that is not measured says why, under `excluded` or `error`."""
     workspace = loop.workspace
     waiting, refused = loop.mirroring.outside()
-    newest = workspace.revisions.newest()
+    newest, reviews = workspace.revisions.newest(), workspace.reviews.standing()
     for scan in workspace.scans.all():
         revision = newest.get(scan.key)
         if scan.id in waiting or (not scan.verified and (revision or inclusion.drafts)):
@@ -61,8 +62,9 @@ def cohort_of(
             revision = workspace.revisions.latest(scan)
             if not revision:
                 refused |= loop.mirroring.outside(scan.id)[1]
-        row = entry_cells(scan.id, scan.entry) | _provenance(revision)
-        if reason := _exclusion(scan, revision, inclusion, refused.get(scan.id)):
+        review = reviews.get(scan.key) if revision == newest.get(scan.key) else None
+        row = entry_cells(scan.id, scan.entry) | _provenance(revision, review)
+        if reason := _exclusion(scan, revision, review, inclusion, refused.get(scan.id)):
             yield row | {"excluded": reason, "error": None}
             continue
         load = partial(_measurement, loop, scan, revision, thresholds)
@@ -76,12 +78,19 @@ def cohort_of(
         yield row
 
 
-def _provenance(revision: Revision | None) -> Row:
+def _provenance(revision: Revision | None, review: Review | None) -> Row:
     if revision is None:
-        return {"state": "draft"} | dict.fromkeys(("reader", "revision", "date", "drafted by"))
+        return {"state": "draft"} | dict.fromkeys(
+            ("reviewer", "reader", "revision", "date", "drafted by")
+        )
     state = "accepted draft" if revision.accepted else "corrected"
+    if review and review.decision != Decision.REOPENED:
+        state = review.decision
+    elif revision.needs_confirmation:
+        state = f"flagged: {revision.flag}"
     return {
-        "state": f"flagged: {revision.flag}" if revision.needs_confirmation else state,
+        "state": state,
+        "reviewer": review and review.reviewer,
         "reader": revision.author,
         "revision": revision.number,
         "date": _date(revision),
@@ -90,12 +99,18 @@ def _provenance(revision: Revision | None) -> Row:
 
 
 def _exclusion(
-    scan: ScanRecord, revision: Revision | None, inclusion: Inclusion, refusal: str | None
+    scan: ScanRecord,
+    revision: Revision | None,
+    review: Review | None,
+    inclusion: Inclusion,
+    refusal: str | None,
 ) -> str | None:
     if scan.set_aside is not None:
         return f"It is set aside: {scan.set_aside}"
     if revision is None:
         return None if inclusion.drafts else refusal or "Nobody has submitted its label."
+    if review and review.decision == Decision.RETURNED and not inclusion.flagged:
+        return "A reviewer has returned its label."
     if revision.needs_confirmation and not inclusion.flagged:
         return "Its label is flagged, and nobody has confirmed it."
     return None

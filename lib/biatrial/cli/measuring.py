@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import biatrial
 from biatrial.cli.options import LabelScheme, WorkspaceFolder
-from biatrial.errors import ConflictError
+from biatrial.errors import ConflictError, NotFoundError
 from biatrial.measurement.choices import DENSE_IIR, DEPTH_MM, EDGE_MM, IIR, INWARD_MM, SD, Preset
 from biatrial.storage import write_bytes
 
@@ -115,7 +115,7 @@ def cohort(
         bool, Option("--drafts", help="In a studies folder, also measure scans with no label.")
     ] = False,
     flagged: Annotated[
-        bool, Option("--flagged", help="There, also measure flagged labels that are unconfirmed.")
+        bool, Option("--flagged", help="There, also measure flagged and returned labels.")
     ] = False,
     meshes: Annotated[
         Path | None, Option(help="Write each scan's meshes to a folder within this one.")
@@ -167,9 +167,15 @@ def cohort(
 
 @commands.command()
 def agreement(
-    first: Annotated[Path, Argument(help="One reader's folder of labels, or a DATASET.")],
-    second: Annotated[Path, Argument(help="Another's labels of the same scans, by name.")],
+    first: Annotated[
+        str, Argument(help="One reader's folder of labels or DATASET; or, alone, a studies folder.")
+    ],
+    second: Annotated[Path | None, Argument(help="Another's labels of the same scans.")] = None,
     scheme: LabelScheme = None,
+    workspace: WorkspaceFolder = None,
+    reader: Annotated[
+        str | None, Option(help="In a studies folder, only this person's second readings.")
+    ] = None,
     as_json: AsJson = False,
     plot: Annotated[Path | None, Option(help="Draw Bland-Altman plots in a new PNG file.")] = None,
 ) -> None:
@@ -178,7 +184,19 @@ def agreement(
 
     if plot and plot.exists():
         raise ConflictError(f"{plot}: it already exists. Choose a new file for the plots.")
-    readings = Readings.read(first, second, scheme)
+    if second:
+        readings = Readings.read(Path(first), second, scheme)
+    else:
+        from biatrial.annotation.agreement import readings_in
+        from biatrial.annotation.loop import Loop
+        from biatrial.annotation.settings import Settings
+
+        loop = Loop(first, Settings(workspace=workspace), create=False)
+        if not (readings := readings_in(loop, reader=reader)).scans:
+            whose = f" by {reader}" if reader else ""
+            raise NotFoundError(
+                f"{first}: it has no second readings{whose}. Ask for some with `biatrial reread`."
+            )
     if plot:
         write_bytes(plot, readings.bland_altman_png())
     typer.echo(json.dumps(readings.as_json(), indent=2) if as_json else readings.as_text())

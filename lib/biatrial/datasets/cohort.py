@@ -24,7 +24,7 @@ type Saver = Callable[[Measurement], object]
 
 _OUR_COLUMNS = (
     *("id", "patient", "site", "split", "excluded", "error", "label"),
-    *("state", "reader", "revision", "date", "drafted by"),
+    *("state", "reviewer", "reader", "revision", "date", "drafted by"),
 )
 _SUMMARISED = ("LA fibrosis_percent", "LA body_ml", "RA fibrosis_percent", "RA body_ml")
 _BSA_COLUMNS = ("bsa", "bsa m2", "bsa m²", "body surface area")
