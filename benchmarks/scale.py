@@ -19,8 +19,11 @@ from fastapi.testclient import TestClient
 import biatrial
 from benchmarks import data
 from biatrial.annotation.loop import Loop
+from biatrial.annotation.measuring import Inclusion, cohort_of
 from biatrial.annotation.settings import Settings
+from biatrial.measurement.thresholds import Thresholds
 from biatrial.server.application import create_app
+from biatrial.tables import as_csv
 from biatrial.volumes.files import write_volume
 from biatrial.volumes.volume import LabelMap, Volume
 from biatrial.workspace.revisions import Provenance
@@ -76,21 +79,25 @@ def table_again(folder: Path, count: int = 2000) -> None:
 
     The other scans are tiny, so each is given the whole scan's stored numbers, for a full row.
     """
-    loop = labelled_studies(folder, count)
+    loop, simulated = labelled_studies(folder, count), Provenance("simulated")
     shutil.copy(data.real("full-scan/lge.nii.gz"), folder)
     scan, label = loop.studies.get("lge"), data.drafting(None)(data.whole_scan())
-    loop.workspace.revisions.add(scan, label, Provenance("simulated"))
+    loop.workspace.revisions.add(scan, label, simulated)
     biatrial.cohort(folder)
     (numbers,) = loop.workspace.scans.folder(scan.key).glob("measures-*.json")
     for other in set(loop.workspace.home.rglob("measures-*.json")) - {numbers}:
         shutil.copy(numbers, other)
     label.voxels[..., label.box[2].start] = 0
-    loop.workspace.revisions.add(scan, label, Provenance("simulated"))
+    loop.workspace.revisions.add(scan, label, simulated)
     command = [sys.executable, "-m", "biatrial", "cohort", folder, "--out"]
     for title, name in (("after one label changes", "a"), ("with no change", "b")):
         began = sum(os.times()[2:4])
         subprocess.run([*command, folder / f".{name}.csv"], check=True, capture_output=True)
         data.show(f"the table of {count} scans, {title}", sum(os.times()[2:4]) - began, 1)
+    loop.workspace.revisions.add(scan, label.with_voxels(np.roll(label.voxels, 1, 0)), simulated)
+    began = sum(os.times()[:4])
+    as_csv(list(cohort_of(loop, Thresholds(), Inclusion())))
+    data.show("the same in a running server, after one changes", sum(os.times()[:4]) - began, 1)
 
 
 def main() -> None:

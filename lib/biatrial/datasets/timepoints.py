@@ -14,7 +14,8 @@ _DAYS = {"d": 1, "w": 7, "m": 30, "y": 365}
 
 def paired_differences(rows: Sequence[Row]) -> list[Row]:
     """A row for each later scan of a cohort's table: its measures less those of the first scan."""
-    heading = next((h for row in rows for h in row if normalised_name(h) in _HEADINGS), "")
+    headings = rows[0] if rows else ()  # every row has every column
+    heading = next((h for h in headings if normalised_name(h) in _HEADINGS), "")
     patients = defaultdict(list)
     for row in rows:
         if row.get(heading) and row["patient"]:
