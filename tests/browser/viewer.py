@@ -54,7 +54,7 @@ class Viewer:
         page.on("response", self._note)
 
     def _note(self, response):
-        if "/api/open" in response.url and response.ok:
+        if "/api/open?" in response.url and response.ok:
             self._opened = response
 
     def open(self, scan, status="Ready."):
