@@ -17,7 +17,7 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from benchmarks import data
-from biatrial.anatomy.description import VALVES, Plane
+from biatrial.anatomy.description import VALVES, Opening, Plane
 from biatrial.anatomy.openings import describe
 from biatrial.editing import clicks, openings, slices, wall
 from biatrial.editing.canvas import Canvas
@@ -92,13 +92,12 @@ class Annotator:
         return clicks.click(self.canvas(label), grid.to_world(aimed), cavity, inside)
 
     def corrected(self, label: LabelMap) -> LabelMap:
-        """After ten actions. It drags an opening to the expert's where that beats a Push."""
-        found, right = describe(label), describe(self.true)
-        valves = [(o, found.openings.get(o), right.openings.get(o)) for o in VALVES.values()]
-        ends = [(o, plane, right.ends.get(o)) for o, plane in found.ends.items()]
-        moves = {
-            o: (start, self._aimed(start, end)) for o, start, end in valves + ends if start and end
-        }
+        """After ten actions. It drags an opening, once at most, where that beats a Push."""
+        found = describe(label)
+        handles = {
+            o: found.openings[o] for o in VALVES.values() if o in found.openings
+        } | found.ends
+        moves = {o: (start, self._aimed(label, o, start)) for o, start in handles.items()}
         for _ in range(CLICKS):
             tried = {o: openings.move(self.canvas(label), o.atrium, *m) for o, m in moves.items()}
             used, label = min(
@@ -123,12 +122,22 @@ class Annotator:
         direction = self.rng.normal(size=3)
         return direction / np.linalg.norm(direction) * length
 
-    def _aimed(self, start: Plane, end: Plane) -> Plane:
-        """A handle slides along its normal, and keeps its size."""
-        aside = np.cross(end.normal, self._off(1))
-        normal = end.normal + aside / np.linalg.norm(aside) * np.tan(np.radians(AIM_DEGREES))
-        mm = -end.height(start.centre) / max(np.dot(start.normal, end.normal), 0.3)
-        centre = start.moved(mm + self.rng.choice([-AIM_MM, AIM_MM])).centre
+    def _aimed(self, label: LabelMap, opening: Opening, start: Plane) -> Plane:
+        """The slide and tilt that best part the expert's cavity from the rest; and then, off."""
+        cavity = opening.atrium.cavity
+        either = (label.voxels == cavity) | (self.true.voxels == cavity)
+        points, is_in = label.grid.to_world(np.argwhere(either)), self.true.voxels[either] == cavity
+        near = (start.off_axis(points) < 1.5 * start.radius_mm) & (abs(start.height(points)) < 15)
+        points, is_in = points[near][::5], is_in[near][::5]
+        normals = [start.normal, *(start.normal + self._off(0.5) for _ in range(40))]
+        tried = [
+            Plane.at(start.moved(mm).centre, normal, start.radius_mm)
+            for normal, mm in product(normals, range(-12, 13, 2))
+        ]
+        best = max(tried, key=lambda plane: np.count_nonzero((plane.height(points) < 0) == is_in))
+        aside = np.cross(best.normal, self._off(1))
+        normal = best.normal + aside / np.linalg.norm(aside) * np.tan(np.radians(AIM_DEGREES))
+        centre = best.moved(self.rng.choice([-AIM_MM, AIM_MM])).centre
         return Plane.at(centre, normal, start.radius_mm)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from biatrial.server import logins
-from biatrial.server.viewer import editor, team
+from biatrial.server.viewer import editor, study, team
 
 type Schema = dict[str, Any]
 
@@ -44,7 +44,7 @@ def _untitled(schema: Any) -> Any:
 def main() -> None:
     """Each property is a route, as "METHOD /path"."""
     app = FastAPI()
-    for module in (editor, logins, team):
+    for module in (editor, logins, study, team):
         app.include_router(module.router)
     described = _untitled(app.openapi())
     routes = {

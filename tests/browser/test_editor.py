@@ -10,6 +10,7 @@ from biatrial.volumes.files import read_scan
 from biatrial.volumes.labels import read_label
 from biatrial.volumes.resample import positions
 from tests.dicom import LOGIN, Orthanc, write_series
+from tests.server.team import small_scan, small_studies
 from tests.support import (
     command,
     dices,
@@ -207,6 +208,29 @@ def test_logging_in_searching_and_adding_scans(server, visit, tmp_path):
     expect(links).to_have_count(8)
     page.get_by_role("link", name="a&b").click()
     viewer.sees("Ready.")
+
+
+def test_the_worklist_asks_about_loose_dicom_files_and_follows_the_server(visit, tmp_path):
+    files = write_series(small_scan(1), tmp_path / "up", SeriesDescription="whole heart")
+    files += write_series(small_scan(2), tmp_path / "up")
+    with Server(small_studies(tmp_path / "studies", "a"), tmp_path / "log") as server:
+        viewer = visit(server)
+        page = viewer.page
+        page.goto(server.url)
+        page.locator("input[multiple]").set_input_files(files)
+        page.get_by_label("Name").fill("visit")
+        viewer.press("Add")
+        page.get_by_label("3D IR").check()
+        viewer.press("Add")
+        expect(page.get_by_role("row").filter(has_text="visit")).to_contain_text("3D IR")
+
+        viewer.press("Train")
+        expect(page.get_by_role("alert")).to_be_visible()
+        viewer.http.post("/api/set-aside?scan=a&reason=motion")
+        expect(page.locator("tbody")).to_contain_text("set aside: motion")
+    expect(page.get_by_text("The server cannot be reached").last).to_be_visible()
+    page.close()
+    viewer.forgive("409", "422", "ERR_")
 
 
 def test_the_report_opens_turns_and_keeps_names_as_text(server, visit):

@@ -5,6 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.servers import Server
+from biatrial.anatomy.description import Opening
+from biatrial.anatomy.openings import describe
 from biatrial.volumes.volume import Scan
 from tests.browser.viewer import VIEWS, ball_studies
 from tests.shapes import GRID, WORLD, at, ball, value_at
@@ -19,7 +21,9 @@ def balls(tmp_path_factory):
     draft.voxels[at(ISLAND, 3)] = 4
     draft.voxels[at((0, -27, 0), 5) & (draft.voxels == 2)] = 0
     options = ball_studies(folder, ["ball", "planes", "views"], draft)
-    saved(Scan(np.float32(at(0, 25)), GRID.affine), folder / "studies/valve.nii")
+    saved(
+        Scan(np.float32(at(0, 25) | at((0, -28, 0), 8)), GRID.affine), folder / "studies/valve.nii"
+    )
     saved(draft.with_voxels(ball().voxels * (WORLD[..., 1] < 15)), folder / "drafts/valve.nii")
     with Server(folder / "studies", folder / "log", options) as server:
         yield server
@@ -153,21 +157,22 @@ def test_next_problem_goes_to_a_valve_which_is_then_dragged_in_one_undo_step(bal
 
     viewer.keys("h")
     viewer.sees("Ready.")
-    viewer.drag((0, 15, 0), (0, 8, 0))
+    x, y, z = describe(viewer.stored("valve", "original")).openings[Opening.MITRAL_VALVE].centre
+    viewer.drag((x, y, z), (x, 8, z))
     viewer.sees("Edits are kept")
     label = viewer.submit("valve")
-    assert [value_at(label, (0, y, 0)) for y in (5, 10, 13)] == [4, 0, 0]
+    assert [value_at(label, (x, y, z)) for y in (5, 10, 13)] == [4, 0, 0]
     marks = viewer.http.get("/api/label?scan=valve&revision=1").json()["marks"]
     assert marks["anatomy"]["openings"]["mitral_valve"]["centre"][1] == pytest.approx(8, abs=1.5)
     viewer.keys("Control+z")
     assert same(viewer.submit("valve", 2), viewer.stored("valve", "original"))
 
     viewer.page.get_by_label("Add an opening").select_option("left inferior vein")
-    viewer.drag((0, -27, 0))
+    viewer.drag((0, -32.5, 0))
     viewer.sees("Edits are kept")
-    assert [viewer.shows((0, y, 0)) for y in (-24, -28)] == [4, 0]
+    assert [viewer.shows((0, y, 0)) for y in (-28, -32, -34)] == [4, 4, 0]
     viewer.page.keyboard.down("Alt")
-    viewer.drag((0, -27, 0))
+    viewer.drag((0, -32.5, 0))
     viewer.page.keyboard.up("Alt")
     viewer.is_idle()
-    assert value_at(viewer.submit("valve", 3), (0, -28, 0)) == 2
+    assert value_at(viewer.submit("valve", 3), (0, -34, 0)) == 2

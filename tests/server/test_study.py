@@ -211,3 +211,14 @@ def test_a_snapshot_gives_back_the_same_numbers_and_says_when_a_purge_alters_it(
     assert (rest.keys(), "taken 1 of its 4" in warning) == (first.keys() - {"south-secret"}, True)
     assert json.loads((tmp_path / "third/snapshot.json").read_text())["altered"]
     assert b"south-secret" not in study.loop.workspace.database.path.read_bytes()
+
+
+def test_only_an_admin_who_is_not_blind_gets_a_snapshot_over_http(study):
+    study.submit("north-a", small_label())
+    asked = {"name": "paper"}
+    assert as_(study, "rev").post("/api/snapshots", params=asked).status_code == 403
+    assert as_(study, "boss").post("/api/snapshots", params=asked).is_success
+    assert study.get("/api/snapshots/zip", params=asked).content.startswith(b"PK")
+    assert as_(study, "rev").get("/api/snapshots/zip", params=asked).status_code == 403
+    command("reread", study.studies, "boss", "--share", 1)
+    assert as_(study, "boss").get("/api/snapshots/zip", params=asked).status_code == 403

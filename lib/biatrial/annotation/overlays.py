@@ -35,8 +35,7 @@ def _enhancement(loop: Loop, scan_id: str) -> LabelMap:
     for chamber in found.chambers.values():
         if found.scan and chamber.cavity.any():
             try:
-                pool = BloodPool.of(chamber, found.scan)
-                ratios = pool.ratio(pool.scan.voxels)
+                ratios = BloodPool.of(chamber, found.scan).corrected
             except UnsupportedError as error:
                 raise BiatrialError(f"{scan_id}, {chamber.atrium.name}: {error}") from error
             near = distance_to(chamber.cavity, chamber.region.grid) <= _BESIDE_CAVITY_MM

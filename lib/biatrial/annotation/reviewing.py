@@ -34,6 +34,16 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Pin:
+    """A reviewer's comment on a place."""
+
+    #: A voxel, in LPS order.
+    place: tuple[int, int, int]
+    reviewer: str
+    comment: str
+
+
+@dataclass(frozen=True)
 class Comparison:
     """A scan's newest label beside its other readings or, with none, beside its draft."""
 
@@ -110,6 +120,14 @@ class Reviewing:
         image = self._workspace.scans.read(scan).reoriented("LPS")
         box = (*_box_around(labels), slice(k, k + 1))
         return comparison_png(image.cropped(box), [label.cropped(box) for label in labels])
+
+    def pin_on(self, scan: ScanRecord) -> Pin | None:
+        """Where a label that is returned should be looked at."""
+        status = self._worklist.one(scan.id)
+        if status.state is State.RETURNED and status.review and status.pinned:
+            i, j, k = status.pinned
+            return Pin((i, j, k), status.review.reviewer, status.review.comment)
+        return None
 
     def decide(
         self,

@@ -7,9 +7,10 @@ from scipy import ndimage
 from biatrial.anatomy.description import Anatomy, Opening, Plane
 from biatrial.editing.blood import blood_like
 from biatrial.editing.canvas import Canvas
+from biatrial.editing.outlines import Floats
 from biatrial.editing.wall import usual_mm
 from biatrial.errors import BiatrialError
-from biatrial.volumes.grid import Box
+from biatrial.volumes.grid import Box, Grid
 from biatrial.volumes.morphology import Mask, grown_in_plane
 from biatrial.volumes.structures import Atrium
 from biatrial.volumes.volume import LabelMap
@@ -31,10 +32,11 @@ def move(canvas: Canvas, atrium: Atrium, start: Plane, end: Plane) -> LabelMap:
     """
     label, spacing = canvas.label, canvas.label.grid.spacing
     widest = _CUT_RADII * end.radius_mm + _SLACK_MM
-    box, cavity, world = _around(label, atrium, [start.centre, end.centre], widest + _MARGIN_MM)
+    box, cavity = _around(label, atrium, [start.centre, end.centre], widest + _MARGIN_MM)
     part, free = label.cropped(box), ~canvas.drawn[box]
-    beyond, off_axis, past_start = end.height(world) > 0, end.off_axis(world), start.height(world)
-    own = np.isin(part.voxels, (0, *atrium.value)) & free
+    height, off_axis = _height_and_off_axis(end, part.grid)
+    beyond, past_start = height > 0, _along(start.normal, start.centre, part.grid)
+    own = ((part.voxels == 0) | (part.voxels == atrium.wall) | cavity) & free
 
     swept = (off_axis < end.radius_mm) & (past_start < _SLACK_MM)
     cut = _joined_to(cavity & beyond & (off_axis < widest), swept) & free
@@ -47,7 +49,8 @@ def move(canvas: Canvas, atrium: Atrium, start: Plane, end: Plane) -> LabelMap:
     is_open = beyond & (off_axis < widest + mm)
     wall = grown_in_plane(moved, part.grid, mm) & ~is_open
     after = np.where(near, np.uint8(atrium.wall) * wall, part.voxels)
-    after[(after == atrium.wall) & beyond & swept] = 0
+    lid = beyond & (off_axis < end.radius_mm) & (height <= mm + 1)
+    after[lid & (after == atrium.wall)] = 0
     after[moved] = atrium.cavity
     return canvas.with_proposal(box, after)
 
@@ -55,38 +58,54 @@ def move(canvas: Canvas, atrium: Atrium, start: Plane, end: Plane) -> LabelMap:
 def close(canvas: Canvas, atrium: Atrium, opening: Plane) -> LabelMap:
     """Draw the wall over an opening."""
     widest = _CUT_RADII * opening.radius_mm + _SLACK_MM
-    box, cavity, world = _around(canvas.label, atrium, opening.centre, widest + _MARGIN_MM)
+    box, cavity = _around(canvas.label, atrium, opening.centre, widest + _MARGIN_MM)
     part = canvas.label.cropped(box)
     ring = grown_in_plane(cavity, part.grid, usual_mm(part.voxels, atrium, part.grid.spacing))
-    over = ring & (part.voxels == 0) & (np.linalg.norm(world - opening.centre, axis=3) < widest)
+    over = (
+        ring & (part.voxels == 0) & (np.hypot(*_height_and_off_axis(opening, part.grid)) < widest)
+    )
     return canvas.with_proposal(box, np.where(over, np.uint8(atrium.wall), part.voxels))
 
 
 def towards(label: LabelMap, opening: Opening, point: NDArray[np.float64]) -> Anatomy:
     """A new opening, facing a point outside its cavity: a vein that ends there, or a valve."""
-    _, cavity, world = _around(label, opening.atrium, point, _REACH_MM)
-    away = np.linalg.norm(world[cavity] - point, axis=1)
+    box, cavity = _around(label, opening.atrium, point, _REACH_MM)
+    places = label.grid.cropped(box).to_world(np.argwhere(cavity))
+    away = np.linalg.norm(places - point, axis=1)
     if away.min() < label.grid.spacing.max() / 2:
         raise BiatrialError("Click outside the cavity, in the blood, where the label should end.")
-    base = world[cavity][away <= away.min() + _BASE_MM].mean(0)
+    base = places[away <= away.min() + _BASE_MM].mean(0)
     if not opening.is_vein:
         return Anatomy(openings={opening: Plane.at(point, point - base, _VALVE_RADIUS_MM)})
     ostium, end = (Plane.at(place, point - base, _VEIN_RADIUS_MM) for place in (base, point))
     return Anatomy(openings={opening: ostium}, ends={opening: end})
 
 
-def _around(
-    label: LabelMap, atrium: Atrium, points: ArrayLike, mm: float
-) -> tuple[Box, Mask, NDArray[np.float64]]:
-    """A box around some points, with the cavity in it and its voxels' world positions."""
+def _around(label: LabelMap, atrium: Atrium, points: ArrayLike, mm: float) -> tuple[Box, Mask]:
+    """A box around some points, and the cavity in it."""
     box = label.grid.box_around(points, mm)
     if not (cavity := label.voxels[box] == atrium.cavity).any():
         raise BiatrialError(f"There is no {atrium.cavity.title} near this opening.")
-    indices = np.moveaxis(np.indices(cavity.shape), 0, -1)
-    return box, cavity, label.grid.cropped(box).to_world(indices)
+    return box, cavity
+
+
+def _along(direction: ArrayLike, origin: ArrayLike, grid: Grid) -> Floats:
+    """How far each voxel lies from a point in a direction."""
+    steps = np.asarray(direction) @ grid.affine[:3, :3]
+    offsets = zip(grid.shape, grid.to_indices(origin), steps, strict=True)
+    i, j, k = (((np.arange(n) - at) * step).astype(np.float32) for n, at, step in offsets)
+    return np.asarray(k[:, None, None] + j[:, None] + i).T
+
+
+def _height_and_off_axis(plane: Plane, grid: Grid) -> tuple[Floats, Floats]:
+    """As the plane's own methods, but many times faster on a whole grid."""
+    _, *others = np.linalg.svd([plane.normal])[2]
+    x, y = (_along(other, plane.centre, grid) for other in others)
+    return _along(plane.normal, plane.centre, grid), np.sqrt(x * x + y * y)
 
 
 def _joined_to(mask: Mask, seeds: Mask) -> Mask:
     """Those pieces of a mask that hold a seed."""
-    pieces, _ = ndimage.label(mask)
-    return np.isin(pieces, np.unique(pieces[mask & seeds]))
+    pieces, count = ndimage.label(mask.T)
+    is_seeded = np.bincount(pieces[(mask & seeds).T], minlength=count + 1) > 0
+    return np.asarray(is_seeded[pieces].T)

@@ -3,6 +3,8 @@
 import type { Routes } from './schema';
 
 const PATIENCE_MS = 120_000;
+/** The patience for what measures a whole study. */
+export const HOUR_MS = 3_600_000;
 
 type Query = Record<string, string | number | boolean | null | undefined>;
 type Body<R extends keyof Routes> = Routes[R] extends { body: infer B } ? B : undefined;

@@ -31,5 +31,26 @@ export const button = (text: Child, onclick: () => unknown, properties: Properti
 
 export const note = (...text: Child[]) => h('p', { className: 'bi-note', role: 'alert' }, text);
 
+export const warning = (text: string) => h('p', { className: 'bi-note' }, text);
+
+export function table(headings: string[], rows: Child[][], className = '') {
+  const line = (tag: 'th' | 'td', cells: Child[]) =>
+    h(
+      'tr',
+      {},
+      cells.map(cell => h(tag, {}, cell)),
+    );
+  return h(
+    'table',
+    { className },
+    h('thead', {}, line('th', headings)),
+    h(
+      'tbody',
+      {},
+      rows.map(cells => line('td', cells)),
+    ),
+  );
+}
+
 export const when = (seconds: number) =>
   new Date(seconds * 1000).toLocaleString([], { dateStyle: 'medium', timeStyle: 'short' });

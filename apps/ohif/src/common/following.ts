@@ -10,8 +10,17 @@ export interface Following {
   stop(): void;
 }
 
+/** The pause for what is asked once, and then only if that fails or on `refresh`. */
+export const NEVER = () => null;
+
+const PAUSE_MS = 4000;
+
 /** Ask now and again, and show each reply that differs from the last. */
-export function follow<T>(ask: () => Promise<T>, show: (reply: T) => void, pauseMs = () => 4000): Following {
+export function follow<T>(
+  ask: () => Promise<T>,
+  show: (reply: T) => void,
+  pauseMs = (): number | null => PAUSE_MS,
+): Following {
   const trouble = h('p', { className: 'bi-note', role: 'status', hidden: true });
   let timer: ReturnType<typeof setTimeout> | undefined;
   let shown: string | undefined;
@@ -30,8 +39,10 @@ export function follow<T>(ask: () => Promise<T>, show: (reply: T) => void, pause
       if (turn !== newest) return;
       fill(trouble, `${messageOf(error)} What is shown may be out of date.`).hidden = false;
     }
+    const pause = trouble.hidden ? pauseMs() : PAUSE_MS;
+    if (pause === null) return;
     // A tab that nobody is looking at asks nothing: it gets no frames.
-    timer = setTimeout(() => requestAnimationFrame(() => turn === newest && void refresh()), pauseMs());
+    timer = setTimeout(() => requestAnimationFrame(() => turn === newest && void refresh()), pause);
   }
 
   void refresh();

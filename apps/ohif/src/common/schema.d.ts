@@ -23,6 +23,10 @@ export type Structure = 1 | 2 | 3 | 4;
  */
 export type State = 'new' | 'drafted' | 'taken' | 'corrected' | 'returned' | 'approved' | 'set aside' | 'unreadable';
 /**
+ * What a reviewer says of a revision.
+ */
+export type Decision = 'approved' | 'returned' | 'reopened';
+/**
  * What a site's result rests on.
  */
 export type Evidence = 'validated' | 'provisional' | 'not yet validated';
@@ -35,6 +39,12 @@ export interface Routes {
       despite?: number | null;
     };
     reply: OpenedMessage;
+  };
+  'GET /api/beside': {
+    query: {
+      scan: string;
+    };
+    reply: BesideMessage;
   };
   'PUT /api/autosave': {
     query: {
@@ -153,6 +163,56 @@ export interface Routes {
       [k: string]: boolean;
     };
   };
+  'GET /api/review/queue': {
+    query: {
+      [k: string]: never;
+    };
+    reply: QueueRow[];
+  };
+  'GET /api/review': {
+    query: {
+      scan: string;
+    };
+    reply: Comparison;
+  };
+  'POST /api/review': {
+    query: {
+      scan: string;
+    };
+    reply: null;
+    body: Decided;
+  };
+  'GET /api/review/picture': {
+    query: {
+      scan: string;
+      k: number;
+    };
+    reply: null;
+  };
+  'GET /api/agreement': {
+    query: {
+      [k: string]: never;
+    };
+    reply: AgreementTables;
+  };
+  'GET /api/snapshots': {
+    query: {
+      [k: string]: never;
+    };
+    reply: SnapshotRow[];
+  };
+  'POST /api/snapshots': {
+    query: {
+      name: string;
+    };
+    reply: null;
+  };
+  'GET /api/snapshots/zip': {
+    query: {
+      name: string;
+    };
+    reply: null;
+  };
   'GET /api/worklist': {
     query: {
       [k: string]: never;
@@ -238,27 +298,47 @@ export interface Routes {
   };
 }
 /**
- * All that the editor needs of a scan but its pixels.
+ * A checkout.
  */
 export interface OpenedMessage {
   id: string;
-  site: string;
-  user: string;
-  checkout: string;
   study: string;
   shape: [number, number, number];
   affine: number[][];
-  voxel_ml: number;
   box: [number, number][];
   window: [number, number];
+  source: string;
+  site: string;
+  user: string;
+  checkout: string;
+  is_blind: boolean;
+  pin: Pin | null;
+  visits: Visit[];
+  voxel_ml: number;
   uncertain_slice: number | null;
   structures: StructureMessage[];
-  source: string;
   given: WorkMessage;
   resumed: UnsubmittedMessage | null;
   others: UnsubmittedMessage[];
   revisions: RevisionMessage[];
   notes: string[];
+}
+/**
+ * A reviewer's comment on a place.
+ */
+export interface Pin {
+  place: [number, number, number];
+  reviewer: string;
+  comment: string;
+}
+/**
+ * Another scan of the patient.
+ */
+export interface Visit {
+  id: string;
+  details: {
+    [k: string]: string;
+  };
 }
 /**
  * One of the four.
@@ -367,6 +447,19 @@ export interface RevisionMessage {
   needs_confirmation: boolean;
 }
 /**
+ * A scan to look at, beside the one that is open.
+ */
+export interface BesideMessage {
+  id: string;
+  study: string;
+  shape: [number, number, number];
+  affine: number[][];
+  box: [number, number][];
+  window: [number, number];
+  source: string;
+  label: string;
+}
+/**
  * An autosave or a submission.
  */
 export interface Edits {
@@ -443,6 +536,76 @@ export interface Move {
 export interface Problem {
   place: [number, number, number];
   reason: string;
+}
+/**
+ * A labelled scan.
+ */
+export interface QueueRow {
+  id: string;
+  site: string;
+  state: State;
+  by: string;
+  second_readings: number;
+  notes: string[];
+}
+/**
+ * A scan's newest label beside its other readings or, with none, beside its draft.
+ */
+export interface Comparison {
+  revision: number;
+  state: State;
+  titles: string[];
+  slices: [number, number][];
+  box: [number, number][];
+  history: Step[];
+}
+/**
+ * Something that a person did to a scan.
+ */
+export interface Step {
+  time: number;
+  by: string;
+  what: string;
+}
+/**
+ * A reviewer's decision on the revision that they have looked at.
+ */
+export interface Decided {
+  revision: number;
+  decision: Decision;
+  /**
+   * @default ""
+   */
+  comment?: string;
+  place?: [number, number, number] | null;
+}
+/**
+ * Between first and second readings.
+ */
+export interface AgreementTables {
+  scans: number;
+  dice: {
+    [k: string]: number;
+  };
+  hd95_mm: {
+    [k: string]: number;
+  };
+  measures: {
+    [k: string]: {
+      [k: string]: number | null;
+    };
+  };
+  plots: string;
+}
+/**
+ * The study, as it was frozen.
+ */
+export interface SnapshotRow {
+  name: string;
+  created: number;
+  author: string;
+  scans: number;
+  alteration: string | null;
 }
 /**
  * One scan.

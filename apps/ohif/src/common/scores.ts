@@ -1,4 +1,4 @@
-import { h } from './dom.ts';
+import { table } from './dom.ts';
 import type { Verdict } from './schema';
 
 /** Dice on held-out patients, before and after a training run: a row for each site that has any. */
@@ -6,18 +6,9 @@ export function scoresTable(verdict: Verdict | null | undefined) {
   const sites = Object.entries(verdict?.sites ?? {}).filter(([, result]) => result.held_out_patients);
   if (!sites.length) return null;
   const structures = [...new Set(sites.flatMap(([, { after = {} }]) => Object.keys(after)))];
-  const head = h(
-    'tr',
-    {},
-    ['Held-out Dice', 'Patients', ...structures].map(name => h('th', {}, name)),
-  );
   const rows = sites.map(([site, { held_out_patients, before = {}, after = {} }]) => {
     const changes = structures.map(name => name in after && `${before[name].toFixed(2)} → ${after[name].toFixed(2)}`);
-    return h(
-      'tr',
-      {},
-      [site, String(held_out_patients), ...changes].map(text => h('td', {}, text)),
-    );
+    return [site, String(held_out_patients), ...changes];
   });
-  return h('table', { className: 'bi-muted bi-scores' }, h('thead', {}, head), h('tbody', {}, rows));
+  return table(['Held-out Dice', 'Patients', ...structures], rows, 'bi-muted bi-scores');
 }

@@ -21,6 +21,9 @@ export const cross = (a: Vector, b: Vector) =>
 export const plus = (a: Vector, b: Vector, times = 1) => vector(n => a[n] + b[n] * times);
 export const unit = (a: Vector) => vector(n => a[n] / Math.hypot(...a));
 
+/** Of a box whose axes each go from a first index to one past the last. */
+export const middleOf = (box: Pair[]) => vector(n => (box[n][0] + box[n][1] - 1) / 2);
+
 export const inPlane = (axis: Axis, point: readonly number[]): Pair => [
   point[IN_PLANE[axis][0]],
   point[IN_PLANE[axis][1]],

@@ -16,8 +16,9 @@ const MODIFIER = /Mac|iP/.test(navigator.platform) ? 'Cmd' : 'Ctrl';
 type Binding = [shown: string, what: string, keys?: string[], action?: (which: number) => unknown];
 
 function toUncertain() {
-  const slice = state.open?.scan.uncertain_slice;
-  if (slice != null) goTo([state.at[0], state.at[1], slice]);
+  const { pin, uncertain_slice: slice } = state.open?.scan ?? {};
+  if (pin) goTo(pin.place);
+  else if (slice != null) goTo([state.at[0], state.at[1], slice]);
 }
 
 export function bindings(session: Session, views: Views): Binding[] {
@@ -35,7 +36,7 @@ export function bindings(session: Session, views: Views): Binding[] {
     ['Alt', 'Erase while held'],
     ['[ ]', 'Brush size', ['[', ']'], n => resize(n ? 1 : -1)],
     ['↑ ↓', 'Slice (or scroll)', ['arrowup', 'arrowdown'], n => views.active.step(n ? -1 : 1)],
-    ['D', 'Most uncertain slice', ['d'], toUncertain],
+    ['D', 'Comment, or doubt', ['d'], toUncertain],
     ['+ −', 'Zoom (or pinch)', ['-', '+', '='], n => views.active.zoom(n ? 1.2 : 1 / 1.2)],
     ['X P C', 'Crosshairs, pan, contrast', ['x', 'p', 'c'], n => update({ tool: VIEW_TOOLS[n] })],
     ['R', 'Reset the views', ['r'], () => views.reset()],

@@ -48,14 +48,18 @@ function heading(session: Session) {
   return live(['open', 'busy', 'notes'], { className: 'bi-stack' }, () => {
     const notes = state.notes.map(text => note(text));
     if (!state.open) return notes;
-    const { id, site, source, user, others, revisions } = state.open.scan;
+    const { id, site, source, user, others, revisions, is_blind } = state.open.scan;
     const newest = revisions.at(-1);
     return [
       h(
         'div',
         {},
         h('p', { className: 'bi-title' }, id),
-        h('p', { className: 'bi-muted', id: 'source' }, `${site} · ${source} · You are ${user}`),
+        h(
+          'p',
+          { className: 'bi-muted', id: 'source' },
+          `${site} · ${is_blind ? 'Blind · ' : ''}${source} · You are ${user}`,
+        ),
       ),
       others.map(edits => unsubmitted(session, edits, newest)),
       notes,
@@ -98,6 +102,7 @@ function finishing(session: Session) {
 function revisions(session: Session) {
   return live(['open', 'viewing', 'compared'], { className: 'bi-stack' }, () => {
     const { viewing, compared, open } = state;
+    if (open?.scan.is_blind) return null;
     if (viewing) {
       return [
         `Viewing ${viewing.title}`,
@@ -128,11 +133,27 @@ function revisions(session: Session) {
 }
 
 function mapButton(session: Session, text: string, name: MapName) {
-  const element = action(text, () => session.toggleMap(name), isIdle);
+  const element = action(
+    text,
+    () => session.toggleMap(name),
+    () => isIdle() && !state.open?.scan.is_blind,
+  );
   watch(['map'], () => {
     element.ariaPressed = String(state.map?.name === name);
   });
   return element;
+}
+
+function visits(session: Session) {
+  return live(['open', 'beside'], { className: 'bi-stack bi-hint' }, () => {
+    if (state.beside) return button('Back to 3D', () => session.showBeside());
+    return state.open?.scan.visits.map(({ id, details }) => {
+      const title = Object.entries(details)
+        .map(entry => entry.join(': '))
+        .join(', ');
+      return button(`Show ${id} beside`, () => session.showBeside(id), { title, className: 'bi-clipped' });
+    });
+  });
 }
 
 function adding() {
@@ -189,12 +210,12 @@ function volumes() {
     if (!state.open) return;
     const counts = [0, 0, 0, 0, 0];
     for (const run of state.open.label.toRuns()) counts[run & 7] += run >>> 3;
-    const { structures, voxel_ml, id } = state.open.scan;
+    const { structures, voxel_ml, id, is_blind } = state.open.scan;
     const title = 'Of the label as last submitted, or of the draft';
     fill(
       element,
       structures.map(({ name, value }) => h('span', {}, `${name} ${(counts[value] * voxel_ml).toFixed(0)} ml`)),
-      h('a', { href: url('/api/report', { scan: id }), target: '_blank', title }, 'Report'),
+      !is_blind && h('a', { href: url('/api/report', { scan: id }), target: '_blank', title }, 'Report'),
     );
   }
   watch(['open', 'edits'], () => {
@@ -230,6 +251,7 @@ export const viewPanel = (session: Session, keys: Child) => [
     row(mapButton(session, 'Enhancement', 'enhancement'), mapButton(session, 'Uncertainty', 'uncertainty')),
     slider('Opacity', 'opacity', steps(20, 0.05, 0.05), opacity => `${Math.round(opacity * 100)}%`),
     revisions(session),
+    visits(session),
     volumes(),
   ),
   section('Model', trainingControls()),

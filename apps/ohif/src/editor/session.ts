@@ -11,7 +11,7 @@ import type {
   WorkMessage,
 } from '../common/schema';
 import { Autosave, openScan } from './autosave.ts';
-import { type Axis, Grid, type Vector, vector } from './geometry.ts';
+import { type Axis, Grid, middleOf, type Vector, vector } from './geometry.ts';
 import { Greys } from './greys.ts';
 import { type Facts, Label } from './label.ts';
 import { type Managers, sliceLoader } from './ohif.ts';
@@ -107,6 +107,19 @@ export class Session {
           const runs = runsIn(await call('GET /api/overlay', { scan: scan.id, name }));
           update({ map: { name, levels: voxelsOf(runs, label.voxels.length) }, overlay: true, status: 'Ready.' });
         });
+
+  /** Show another scan of the patient in place of the 3D view or, with no ID, stop. */
+  showBeside = (id?: string) =>
+    this.#act('Loading…', async () => {
+      this.#hideBeside();
+      if (id) {
+        const scan = await call('GET /api/beside', { scan: id });
+        const greys = await this.#greysOf(scan, Math.round(middleOf(scan.box)[2]));
+        const voxels = voxelsOf(runsIn(scan.label), greys.values.length);
+        update({ beside: { scan, greys, voxels, grid: new Grid(scan) }, large: null });
+      }
+      update({ status: 'Ready.' });
+    });
 
   stopViewing = () => state.viewing && update({ viewing: null, status: 'Ready.' });
 
@@ -228,6 +241,18 @@ export class Session {
     }
   }
 
+  async #greysOf({ shape, study }: Pick<OpenedMessage, 'shape' | 'study'>, first: number) {
+    const greys = new Greys(shape, await sliceLoader(this.#managers, study), () => announce('pixels'));
+    await greys.fetchAround(first);
+    return greys;
+  }
+
+  #hideBeside() {
+    state.beside?.greys.close();
+    update({ beside: null });
+    if (state.active === 'Beside') update({ large: null, active: 'Axial' });
+  }
+
   #edited(open: Open) {
     if (open !== state.open) return;
     update({ status: 'Keeping your edits…' });
@@ -245,8 +270,12 @@ export class Session {
     });
     if (!reply) return;
     label.facts = { ...label.facts, restored: null };
-    Object.assign(scan, { revisions: reply.revisions, source: reply.source });
-    update({ viewing: null, notes: reply.notes, status: `Saved as revision ${reply.revision}.` });
+    Object.assign(scan, { revisions: reply.revisions, source: reply.source, pin: null });
+    update({
+      viewing: null,
+      notes: reply.notes,
+      status: scan.is_blind ? 'Saved.' : `Saved as revision ${reply.revision}.`,
+    });
   }
 
   async #next(after: string, notes: string[] = [], before = '') {
@@ -256,9 +285,9 @@ export class Session {
   }
 
   async #show(scan: OpenedMessage, notes: string[] = [], before = '') {
-    const at = vector(axis => (scan.box[axis][0] + scan.box[axis][1]) >> 1);
-    const greys = new Greys(scan.shape, await sliceLoader(this.#managers, scan.study), () => announce('pixels'));
-    await greys.fetchAround(at[2]);
+    const at = scan.pin?.place ?? vector(axis => Math.round(middleOf(scan.box)[axis]));
+    const greys = await this.#greysOf(scan, at[2]);
+    this.#hideBeside();
     state.open?.greys.close();
     history.replaceState(history.state, '', editorUrl(scan.id));
     document.title = `${scan.id} - biatrial`;

@@ -1,13 +1,13 @@
 // What the editor shows. Parts of the page subscribe, and are told after every change.
 
-import type { Anatomy, OpenedMessage, Plane, Routes, Structure } from '../common/schema';
+import type { Anatomy, BesideMessage, OpenedMessage, Plane, Routes, Structure } from '../common/schema';
 import type { Axis, Grid, Pair, Vector } from './geometry.ts';
 import type { Greys } from './greys.ts';
 import type { Label } from './label.ts';
 import type { PointerTool } from './tools.ts';
 
 export type MapName = Routes['GET /api/overlay']['query']['name'];
-export type ViewName = 'Axial' | 'Coronal' | 'Sagittal' | '3D';
+export type ViewName = 'Axial' | 'Coronal' | 'Sagittal' | '3D' | 'Beside';
 
 /** One open scan. `label` and `greys` change in place, and are announced by the keys `edits` and `pixels`. */
 export interface Open {
@@ -15,6 +15,14 @@ export interface Open {
   grid: Grid;
   label: Label;
   greys: Greys;
+}
+
+/** Another scan of the patient. */
+export interface Beside {
+  scan: BesideMessage;
+  grid: Grid;
+  greys: Greys;
+  voxels: Uint8Array;
 }
 
 export interface Earlier {
@@ -32,6 +40,7 @@ export interface Handle {
 
 export const state = {
   open: null as Open | null,
+  beside: null as Beside | null,
   edits: 0,
   pixels: 0,
   /** The voxel where the three planes cross. */

@@ -1,13 +1,16 @@
-// The pages around the editor: the worklist, the team's progress and the model versions.
+// The pages around the editor: the worklist, the team's progress, the models, and the study.
 
 import '../common/style.css';
 import { call, editorUrl, messageOf, send } from '../common/api.ts';
 import { button, type Child, fill, h, note, type Properties } from '../common/dom.ts';
 import type { Following } from '../common/following.ts';
 import { trainingControls } from '../common/training.ts';
+import { agreementPage } from './agreement.ts';
 import { modelsPage } from './models.ts';
 import type { Page } from './page.ts';
 import { progressPage } from './progress.ts';
+import { reviewPage } from './review.ts';
+import { snapshotsPage } from './snapshots.ts';
 import { worklistPage } from './worklist.ts';
 
 interface User {
@@ -15,7 +18,13 @@ interface User {
   role: string;
 }
 
-const PAGES: Record<string, Page> = { Worklist: worklistPage, Progress: progressPage, Models: modelsPage };
+const FOR_ALL = { Worklist: worklistPage, Progress: progressPage, Models: modelsPage };
+const FOR_REVIEWERS = { ...FOR_ALL, Review: reviewPage, Agreement: agreementPage };
+const PAGES: Record<string, Record<string, Page>> = {
+  annotator: FOR_ALL,
+  reviewer: FOR_REVIEWERS,
+  admin: { ...FOR_REVIEWERS, Snapshots: snapshotsPage },
+};
 const message = Object.assign(note(), { hidden: true });
 
 function tell(text: string) {
@@ -66,17 +75,25 @@ function passwordForm({ name }: User, then: () => void) {
 
 function frame(user: User | null) {
   const content = h('div', { className: 'bi-stack' });
-  const links = Object.keys(PAGES).map(name => h('a', { href: `#${name}` }, name));
+  const role = user?.role ?? 'admin';
+  const training = trainingControls();
+  const links = Object.keys(PAGES[role]).map(name => h('a', { href: `#${name}` }, name));
   const logOut = () => call('DELETE /auth/token', {}).then(() => location.reload());
   let following: Following | undefined;
 
   function route() {
-    const current = links.find(link => link.hash === location.hash) ?? links[0];
+    const [hash, search] = location.hash.split('?');
+    const current = links.find(link => link.hash === hash) ?? links[0];
     for (const link of links) link.ariaCurrent = link === current ? 'page' : null;
     tell('');
     following?.stop();
     const page = h('div', { className: 'bi-stack' });
-    following = PAGES[current.text](page, { tell, isAdmin: !user || user.role === 'admin' });
+    following = PAGES[role][current.text](page, {
+      tell,
+      isAdmin: role === 'admin',
+      query: new URLSearchParams(search),
+    });
+    training.hidden = !(current.text in FOR_ALL);
     fill(content, following.trouble, page);
   }
 
@@ -99,7 +116,7 @@ function frame(user: User | null) {
       h('span', { className: 'bi-grow' }),
       user && [user.name, button('Change password', () => changePassword(user)), button('Log out', logOut)],
     ),
-    h('main', { className: 'bi-stack' }, trainingControls(), message, content),
+    h('main', { className: 'bi-stack' }, training, message, content),
   ];
 }
 

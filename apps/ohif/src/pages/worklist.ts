@@ -1,11 +1,11 @@
 // Every scan, with search, sorting and upload.
 
 import { call, editorUrl, url } from '../common/api.ts';
-import { button, fill, h, type Properties } from '../common/dom.ts';
+import { button, fill, h, type Properties, warning } from '../common/dom.ts';
 import { follow } from '../common/following.ts';
 import type { TableReading, WorklistRow } from '../common/schema';
 import type { Page } from './page.ts';
-import { upload, uploadsOf } from './uploads.ts';
+import { type Upload, upload, uploadsOf } from './uploads.ts';
 
 type Scan = WorklistRow & { status: string };
 type Column = (typeof COLUMNS)[keyof typeof COLUMNS];
@@ -15,10 +15,9 @@ const ROWS_AT_A_TIME = 50;
 const COLUMNS = { Scan: 'id', Patient: 'patient', Site: 'site', Split: 'split', State: 'status' } as const;
 const collator = new Intl.Collator(undefined, { numeric: true });
 
-const warning = (text: string) => h('p', { className: 'bi-note' }, text);
-
 function statusOf({ state, by, reason }: WorklistRow) {
   if (state === 'set aside') return `${state}: ${reason}`;
+  if (state === 'approved' || state === 'returned') return `${state}, labelled by ${by}`;
   return by && ['taken', 'corrected'].includes(state) ? `${state} by ${by}` : state;
 }
 
@@ -98,7 +97,7 @@ export const worklistPage: Page = (content, context) => {
       body,
       found.slice(0, limit).map(scan => row(scan, context.isAdmin, refresh)),
     );
-    const corrected = found.filter(scan => scan.state === 'corrected').length;
+    const corrected = found.filter(scan => scan.state === 'corrected' || scan.state === 'approved').length;
     fill(count, `${found.length} of ${scans.length} scans shown, ${corrected} corrected`);
     more.hidden = found.length <= limit;
   }
@@ -109,9 +108,15 @@ export const worklistPage: Page = (content, context) => {
     else context.tell('No scan is waiting: all are corrected, taken or set aside.');
   }
 
-  const addFiles = async (files: File[]) => upload(await uploadsOf(files), context.tell).then(refresh);
-  const addFolder = (files: File[]) =>
-    upload([{ id: files[0].webkitRelativePath.split('/')[0], files }], context.tell).then(refresh);
+  async function add(uploads: Upload[]) {
+    await upload(uploads, context.tell);
+    search.value = ''; // which could hide them
+    draw();
+    await refresh();
+  }
+
+  const addFiles = async (files: File[]) => add(await uploadsOf(files));
+  const addFolder = (files: File[]) => add([{ id: files[0].webkitRelativePath.split('/')[0], files }]);
   search.oninput = () => draw({ limit: ROWS_AT_A_TIME });
   const actions = h(
     'div',

@@ -1,28 +1,30 @@
 """The editor's routes."""
 
-import base64
-
 from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from biatrial.anatomy.description import Anatomy
 from biatrial.annotation.measuring import measurement_of
 from biatrial.annotation.overlays import Overlay, overlay_of
+from biatrial.annotation.visits import as_it_stands, other_visits
 from biatrial.editing.tools import Problem, Stroke, Tool, changes_by, next_problem, openings_in
 from biatrial.measurement.report import report
 from biatrial.measurement.thresholds import Thresholds
+from biatrial.server.access import TheAccess
 from biatrial.server.context import CallerName, TheLoop
 from biatrial.server.viewer.dicomweb import TheStacks
 from biatrial.server.viewer.messages import (
+    BesideMessage,
     Edits,
     OpenedMessage,
     RevisionMessage,
     StructureMessage,
     Submitted,
     UnsubmittedMessage,
+    Visit,
     WorkMessage,
+    encoded,
 )
-from biatrial.volumes.rle import to_rle
 from biatrial.volumes.structures import Structure
 
 # A report has its script inline, so it runs apart from the server's origin and can fetch nothing.
@@ -37,6 +39,7 @@ router = APIRouter(prefix="/api")
 def open_scan(
     loop: TheLoop,
     user: CallerName,
+    access: TheAccess,
     stacks: TheStacks,
     scan: str,
     resume: str | None = None,
@@ -44,19 +47,19 @@ def open_scan(
 ) -> OpenedMessage:
     """Make a checkout. See `Editor.open`."""
     opened = loop.editor.open(scan, user, resume, despite)
-    stack = stacks.of(opened.scan)
-    box = stack.box_of(opened.label)
-    return OpenedMessage(
-        id=opened.scan.id,
+    stack, is_blind = stacks.of(opened.scan), opened.checkout.blind
+    visits = other_visits(loop, opened.scan, access)
+    return OpenedMessage.of(
+        opened.scan.id,
+        stack,
+        opened.label,
         site=opened.scan.site,
         user=user,
         checkout=opened.checkout.id,
-        study=stack.uid,
-        shape=stack.grid.shape,
-        affine=stack.grid.affine.tolist(),
+        is_blind=is_blind,
+        pin=None if is_blind else loop.reviewing.pin_on(opened.scan),
+        visits=[Visit(id=each.id, details=dict(each.entry.columns)) for each in visits],
         voxel_ml=stack.grid.voxel_ml,
-        box=[(part.start, part.stop) for part in box],
-        window=stack.window_in(box),
         uncertain_slice=opened.uncertain_slice,
         structures=[StructureMessage(value=s, name=s.title, colour=s.colour) for s in Structure],
         source=opened.source,
@@ -65,6 +68,15 @@ def open_scan(
         others=list(map(UnsubmittedMessage.of, opened.others)),
         revisions=list(map(RevisionMessage.of, opened.revisions)),
         notes=opened.notes,
+    )
+
+
+@router.get("/beside")
+def beside(loop: TheLoop, stacks: TheStacks, scan: str) -> BesideMessage:
+    """A scan with its label, only to be looked at."""
+    record, label, source = as_it_stands(loop, scan)
+    return BesideMessage.of(
+        record.id, stacks.of(record), label, source=source, label=encoded(label)
     )
 
 
@@ -119,7 +131,7 @@ def problem(loop: TheLoop, stacks: TheStacks, scan: str, stroke: Stroke) -> Prob
 @router.get("/overlay")
 def overlay(loop: TheLoop, scan: str, name: Overlay) -> str:
     """A map of 0, 1 and 2, encoded as a label is."""
-    return base64.b64encode(to_rle(overlay_of(loop, scan, name))).decode()
+    return encoded(overlay_of(loop, scan, name))
 
 
 @router.post("/confirm")

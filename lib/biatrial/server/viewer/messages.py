@@ -1,17 +1,26 @@
 """What the editor and the server send one another. Labels are run-length encoded, in base64."""
 
 import base64
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Base64Bytes, BaseModel, Field
 
 from biatrial.annotation.bases import Marks, Work
 from biatrial.annotation.editor import Unsubmitted
+from biatrial.annotation.reviewing import Pin
 from biatrial.parsing import Strict
+from biatrial.server.viewer.dicomweb import Stack
+from biatrial.volumes.rle import to_rle
+from biatrial.volumes.volume import LabelMap
 from biatrial.workspace.checkouts import Base
 from biatrial.workspace.revisions import Revision
 
 _LARGEST = 2**31
+
+
+def encoded(label: LabelMap) -> str:
+    """A label or a map, for the editor."""
+    return base64.b64encode(to_rle(label)).decode()
 
 
 class Restored(Strict):
@@ -97,25 +106,63 @@ class StructureMessage(BaseModel):
     colour: tuple[int, int, int]
 
 
-class OpenedMessage(BaseModel):
-    """All that the editor needs of a scan but its pixels."""
+class ScanMessage(BaseModel):
+    """All that a view needs of a scan but its pixels and its label."""
 
     id: str
-    site: str
-    user: str
-    checkout: str
     #: Its StudyInstanceUID under /dicomweb.
     study: str
     shape: tuple[int, int, int]
     #: From indices to DICOM's world, which is LPS.
     affine: list[list[float]]
-    voxel_ml: float
     #: The first index of the label along each axis, and one past its last.
     box: list[tuple[int, int]]
     window: tuple[float, float]
+    #: What its label is, in a few words.
+    source: str
+
+    @classmethod
+    def of(cls, scan_id: str, stack: Stack, shown: LabelMap, /, **more: Any) -> Self:
+        """Framed and windowed on a label."""
+        box = stack.box_of(shown)
+        return cls(
+            id=scan_id,
+            study=stack.uid,
+            shape=stack.grid.shape,
+            affine=stack.grid.affine.tolist(),
+            box=[(part.start, part.stop) for part in box],
+            window=stack.window_in(box),
+            **more,
+        )
+
+
+class BesideMessage(ScanMessage):
+    """A scan to look at, beside the one that is open."""
+
+    label: str
+
+
+class Visit(BaseModel):
+    """Another scan of the patient."""
+
+    id: str
+    #: The manifest's other columns, such as `timepoint`.
+    details: dict[str, str]
+
+
+class OpenedMessage(ScanMessage):
+    """A checkout."""
+
+    site: str
+    user: str
+    checkout: str
+    #: It is a second reading.
+    is_blind: bool
+    pin: Pin | None
+    visits: list[Visit]
+    voxel_ml: float
     uncertain_slice: int | None
     structures: list[StructureMessage]
-    source: str
     given: WorkMessage
     resumed: UnsubmittedMessage | None
     others: list[UnsubmittedMessage]

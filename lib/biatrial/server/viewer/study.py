@@ -1,17 +1,20 @@
-"""The routes behind the review and agreement pages."""
+"""The routes behind the review, agreement and snapshots pages."""
 
 import base64
+import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 from fastapi import APIRouter, Depends, HTTPException, Response
 from pydantic import Field
 
 from biatrial.annotation.agreement import readings_in
 from biatrial.annotation.reviewing import Comparison
+from biatrial.annotation.snapshots import snapshots_in, take_snapshot, write_snapshot
 from biatrial.annotation.worklist import State
 from biatrial.parsing import Strict
 from biatrial.server.access import TheAccess
-from biatrial.server.context import Caller, CallerName, TheLoop
+from biatrial.server.context import Caller, CallerName, TheLoop, require_admin
 from biatrial.workspace.reviews import Decision
 from biatrial.workspace.users import Role
 
@@ -60,6 +63,18 @@ class AgreementTables:
     plots: str
 
 
+@dataclass(frozen=True)
+class SnapshotRow:
+    """The study, as it was frozen."""
+
+    name: str
+    created: float
+    author: str
+    scans: int
+    #: What a purge has taken from it.
+    alteration: str | None
+
+
 @router.get("/review/queue")
 def queue(loop: TheLoop, access: TheAccess) -> list[QueueRow]:
     """The labelled scans, those that await a decision first."""
@@ -94,3 +109,31 @@ def agreement(loop: TheLoop, access: TheAccess) -> AgreementTables:
     readings = readings_in(loop, access.sees_labels)
     plots = base64.b64encode(readings.bland_altman_png()).decode() if readings.values else ""
     return AgreementTables(**readings.as_json(), plots=plots)
+
+
+@router.get("/snapshots", dependencies=[Depends(require_admin)])
+def snapshots(loop: TheLoop) -> list[SnapshotRow]:
+    """Each, oldest first."""
+    return [
+        SnapshotRow(each.name, each.created, each.author, each.enrolled, alteration)
+        for each, alteration in snapshots_in(loop)
+    ]
+
+
+@router.post("/snapshots", dependencies=[Depends(require_admin)])
+def take(loop: TheLoop, user: CallerName, name: str) -> None:
+    """Freeze the study as it is now."""
+    take_snapshot(loop, name, user)
+
+
+@router.get("/snapshots/zip", dependencies=[Depends(require_admin)])
+def snapshot_zip(loop: TheLoop, access: TheAccess, name: str) -> Response:
+    """A snapshot's labels, tables, models and settings."""
+    if not access.is_whole:
+        raise HTTPException(403, "It holds labels that you have yet to read again, blind.")
+    with loop.studies.temporary_folder() as folder:
+        write_snapshot(loop, name, folder / "snapshot")
+        content = Path(
+            shutil.make_archive(str(folder / "all"), "zip", folder / "snapshot")
+        ).read_bytes()
+    return Response(content, media_type="application/zip")

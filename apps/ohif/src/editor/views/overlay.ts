@@ -7,6 +7,7 @@ import type { PlaneView } from './plane.ts';
 import type { Traced } from './slice.ts';
 
 const CROSSHAIR_GAP_PX = 14;
+const PIN_COLOUR = '#ffc857';
 const MAP_COLOUR = '#ff3df2';
 export const HANDLE_PX = 5;
 export const ACCENT = '#5acce6';
@@ -47,11 +48,19 @@ export function drawDot(context: CanvasRenderingContext2D, [x, y]: Pair, text = 
   context.arc(x, y, radius, 0, 2 * Math.PI);
   context.fillStyle = 'white';
   context.fill();
+  drawText(context, [x, y], text, 'white');
+}
+
+/** Beside a point, and within the view. */
+function drawText(context: CanvasRenderingContext2D, [x, y]: Pair, text: string, colour: string) {
   context.font = '11px Inter, sans-serif';
+  context.fillStyle = colour;
   context.strokeStyle = 'black';
   context.lineWidth = 2;
-  context.strokeText(text, x + 8, y - 6);
-  context.fillText(text, x + 8, y - 6);
+  const { clientWidth } = context.canvas;
+  const left = x < clientWidth ? Math.min(x + 8, clientWidth - context.measureText(text).width - 4) : x;
+  context.strokeText(text, left, y - 8);
+  context.fillText(text, left, y - 8);
 }
 
 function drawCrosshairs(context: CanvasRenderingContext2D, view: PlaneView) {
@@ -84,8 +93,22 @@ function drawHandles(context: CanvasRenderingContext2D, view: PlaneView, { grid 
   }
 }
 
+/** A reviewer's comment, on the slices through its place. */
+function drawPin(context: CanvasRenderingContext2D, view: PlaneView, { scan: { pin } }: Open) {
+  if (!pin || pin.place[view.axis] !== view.slice) return;
+  const [x, y] = view.toScreen(inPlane(view.axis, pin.place));
+  context.strokeStyle = PIN_COLOUR;
+  context.lineWidth = 2;
+  context.beginPath();
+  context.arc(x, y, 2 * HANDLE_PX, 0, 2 * Math.PI);
+  context.stroke();
+  const text = `${pin.reviewer}: ${pin.comment}`;
+  drawText(context, [x + HANDLE_PX, y - HANDLE_PX], text.length > 40 ? `${text.slice(0, 40)}…` : text, PIN_COLOUR);
+}
+
 export function drawPointers(context: CanvasRenderingContext2D, view: PlaneView, open: Open) {
   drawCrosshairs(context, view);
+  drawPin(context, view, open);
   drawHandles(context, view, open);
   const { cursor, outline, tool, radius } = state;
   if (cursor?.axis !== view.axis) return;

@@ -1,14 +1,13 @@
 // A view of the slices along one axis of the scan's own grid, so that each pixel is one voxel.
 
 import { button, fill, h } from '../../common/dom.ts';
-import { type Axis, clamp, inPlane, type Pair, vector } from '../geometry.ts';
+import { type Axis, clamp, inPlane, middleOf, type Pair, vector } from '../geometry.ts';
 import { isCorrected, type Session } from '../session.ts';
 import { goTo, type Open, shownLabel, state, type ViewName, watch } from '../state.ts';
 import { drawable, Layer } from './layer.ts';
 import { drawLabel, drawPointers } from './overlay.ts';
-import { picture, type Traced, trace } from './slice.ts';
+import { drawSlice, framing, picture, type Traced, trace } from './slice.ts';
 
-const MARGIN_MM = 14;
 /** The patient's directions at the top and at the left. */
 const EDGES = [
   ['S', 'A'],
@@ -60,7 +59,7 @@ export class PlaneView {
     watch(['overlay', 'filled', 'opacity'], this.#image.redraw);
     watch(['at'], () => this.#follow());
     watch(
-      ['open', 'at', 'cursor', 'outline', 'tool', 'radius', 'found', 'dragged', 'edits', 'viewing'],
+      ['open', 'notes', 'at', 'cursor', 'outline', 'tool', 'radius', 'found', 'dragged', 'edits', 'viewing'],
       this.#pointers.redraw,
     );
     watch(['open', 'at', 'edits', 'viewing'], () => {
@@ -73,21 +72,11 @@ export class PlaneView {
     return state.at[this.axis];
   }
 
-  /** From a slice's pixel indices to the element's CSS pixels. Unzoomed, the atria fill the view. */
+  /** From a slice's pixel indices to the element's CSS pixels. */
   get transform() {
     if (!state.open) return new DOMMatrix();
-    const { clientWidth, clientHeight } = this.element;
-    const spacing = inPlane(this.axis, state.open.grid.spacing);
-    const extent = inPlane(
-      this.axis,
-      state.open.scan.box.map(([start, stop]) => stop - start),
-    );
-    const [wide, tall] = extent.map((count, n) => count * spacing[n] + 2 * MARGIN_MM);
-    const perMm = Math.min(clientWidth / wide, clientHeight / tall) * this.#zoom;
-    return new DOMMatrix()
-      .translate(clientWidth / 2, clientHeight / 2)
-      .scale(perMm * spacing[0], perMm * spacing[1] * (this.axis === 2 ? 1 : -1))
-      .translate(-this.#centre[0], -this.#centre[1]);
+    const { scan, grid } = state.open;
+    return framing(this.element, scan.box, grid.spacing, this.axis, this.#centre, this.#zoom);
   }
 
   toScreen([i, j]: Pair): Pair {
@@ -118,7 +107,7 @@ export class PlaneView {
   }
 
   reset() {
-    this.#centre = inPlane(this.axis, state.open?.scan.box.map(([start, stop]) => (start + stop - 1) / 2) ?? state.at);
+    if (state.open) this.#centre = inPlane(this.axis, middleOf(state.open.scan.box));
     this.#zoom = 1;
     this.#moved();
   }
@@ -145,10 +134,7 @@ export class PlaneView {
     if (slice !== this.#drawn) this.#greys = this.#traced = null;
     this.#drawn = slice;
     this.#greys ??= drawable(picture(greys.values, grid.shape, axis, slice, state.window), this.#buffer);
-    context.save();
-    context.setTransform(context.getTransform().multiply(transform));
-    context.drawImage(this.#greys, -0.5, -0.5);
-    context.restore();
+    drawSlice(context, transform, this.#greys);
     if (state.overlay) {
       const volumes = [shownLabel()?.voxels, state.compared?.label.voxels, state.map?.levels];
       this.#traced ??= volumes.map(voxels => (voxels ? trace(voxels, grid.shape, axis, slice) : []));
@@ -156,11 +142,7 @@ export class PlaneView {
     }
 
     fill(this.#caption, `${slice + 1} / ${grid.shape[axis]}`);
-    const lacks = (slices: Set<number>) => (axis === 2 ? slices.has(slice) : slices.size > 0);
-    fill(
-      this.#trouble,
-      lacks(greys.failed) ? 'Part of the scan did not load. Trying again…' : lacks(greys.missing) && 'Loading…',
-    );
+    fill(this.#trouble, greys.troubleWith(axis, slice));
     // Where the picture is, for programs that drive the page.
     Object.assign(this.element.dataset, { slice, transform });
   }

@@ -8,8 +8,8 @@ import { announce, editable, goTo, type Open, state, update, watch } from '../st
 import { AIMED, isCavity } from '../tools.ts';
 import { HANDLE_PX } from './overlay.ts';
 import type { PlaneView } from './plane.ts';
+import { onWheel } from './wheel.ts';
 
-const WHEEL_PIXELS_PER_SLICE = 40; // a mouse wheel's notch is more; a trackpad sends many less
 /** Same brightness keeps to greys this near the first one, as a share of the window. */
 const BRIGHTNESS_TOLERANCE = 0.18;
 
@@ -155,7 +155,6 @@ function dragOf(press: Press): Drag | null {
 export function attachPointer(view: PlaneView, session: Session) {
   const { element, axis } = view;
   let drag: (Drag & { slice: number }) | null = null;
-  let scrolled = 0;
 
   function finish() {
     const ended = drag;
@@ -183,15 +182,7 @@ export function attachPointer(view: PlaneView, session: Session) {
   };
   element.onpointerup = element.onpointercancel = finish;
   element.onpointerleave = () => update({ cursor: null });
-  element.onwheel = event => {
-    event.preventDefault();
-    // Browsers report a pinch as a wheel with Ctrl held.
-    if (event.ctrlKey || event.metaKey) return view.zoom(Math.exp(-event.deltaY / 200));
-    scrolled += event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? event.deltaY : event.deltaY * WHEEL_PIXELS_PER_SLICE;
-    if (Math.abs(scrolled) < WHEEL_PIXELS_PER_SLICE) return;
-    view.step(-Math.sign(scrolled));
-    scrolled = 0;
-  };
+  onWheel(view);
   watch(['at'], () => drag?.slice !== view.slice && finish());
   watch(['busy', 'large'], finish);
 }

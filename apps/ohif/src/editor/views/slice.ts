@@ -1,6 +1,8 @@
 // One slice of a volume, along any axis: its greys as a picture, and its structures as paths.
 
-import { type Axis, IN_PLANE, type Pair, type Vector } from '../geometry.ts';
+import { type Axis, IN_PLANE, inPlane, type Pair, type Vector } from '../geometry.ts';
+
+const MARGIN_MM = 14;
 
 /** Where a slice's pixels lie in a volume's array. */
 function layout(shape: Vector, axis: Axis, slice: number) {
@@ -21,6 +23,25 @@ export function picture(greys: Uint16Array, shape: Vector, axis: Axis, slice: nu
     }
   }
   return image;
+}
+
+/** From a slice's pixel indices to an element's CSS pixels. Unzoomed, the box fills the element. */
+export function framing(element: Element, box: Pair[], spacings: Vector, axis: Axis, centre: Pair, zoom: number) {
+  const { clientWidth, clientHeight } = element;
+  const [wide, tall] = IN_PLANE[axis].map(n => (box[n][1] - box[n][0]) * spacings[n] + 2 * MARGIN_MM);
+  const perMm = Math.min(clientWidth / wide, clientHeight / tall) * zoom;
+  const [across, down] = inPlane(axis, spacings);
+  return new DOMMatrix()
+    .translate(clientWidth / 2, clientHeight / 2)
+    .scale(perMm * across, perMm * down * (axis === 2 ? 1 : -1))
+    .translate(-centre[0], -centre[1]);
+}
+
+export function drawSlice(context: CanvasRenderingContext2D, transform: DOMMatrix, pixels: HTMLCanvasElement) {
+  context.save();
+  context.setTransform(context.getTransform().multiply(transform));
+  context.drawImage(pixels, -0.5, -0.5);
+  context.restore();
 }
 
 export interface Traced {

@@ -1,7 +1,7 @@
 // The label in 3D. Where a cavity shows, it has no wall. A drag turns it, and a click goes to that place.
 
 import { fill, h } from '../../common/dom.ts';
-import { clamp, cross, dot, type Pair, plus, type Vector, vector } from '../geometry.ts';
+import { clamp, cross, dot, middleOf, type Pair, plus, type Vector, vector } from '../geometry.ts';
 import { handles, titleOf } from '../openings.ts';
 import type { Session } from '../session.ts';
 import { editable, goTo, type Handle, type Open, shownLabel, state, update, watch } from '../state.ts';
@@ -101,7 +101,7 @@ export class SurfaceView {
     const { turn, rise, zoom } = this.#camera;
     const towards: Vector = [Math.sin(turn) * Math.cos(rise), Math.cos(turn) * Math.cos(rise), Math.sin(rise)];
     const right: Vector = [-Math.cos(turn), Math.sin(turn), 0];
-    const middle = vector(n => ((scan.box[n][0] + scan.box[n][1] - 1) / 2) * grid.spacing[n]);
+    const middle = vector(n => middleOf(scan.box)[n] * grid.spacing[n]);
     const across = 1.15 * Math.max(...vector(n => (scan.box[n][1] - scan.box[n][0]) * grid.spacing[n]));
     const perMm = (Math.min(this.element.clientWidth, this.element.clientHeight) / across) * zoom;
     return { towards, right, down: cross(right, towards), middle, perMm };
