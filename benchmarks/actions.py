@@ -198,7 +198,8 @@ def viewer(page: Page, server: Server) -> Timings:
         until("Ready.", page.get_by_role("button", name="Open next scan").click),
     )
     page.wait_for_timeout(3000)
-    page.keyboard.type("4]]]]]")
+    page.get_by_role("region", name="Axial").hover()
+    page.keyboard.type("m4]]]]]")
     yield "viewer: a stroke, followed and kept", until("Edits are kept", stroke(520))
     yield "viewer: refine", until("Edits are kept", key("f"))
     page.keyboard.type("3g")

@@ -12,7 +12,7 @@ LAPTOP = {"width": 1280, "height": 720}
 _FLAGS = (
     "--disable-background-networking",
     "--disable-component-update",
-    "--use-angle=swiftshader",
+    "--disable-gpu",
     "--enable-unsafe-swiftshader",
 )
 

@@ -19,7 +19,7 @@ from benchmarks.servers import Server
 _OURS = """async ([name, painting]) => {
   const view = document.querySelector(`[aria-label=${name}]`), box = view.getBoundingClientRect();
   const frame = () => new Promise(requestAnimationFrame), times = [];
-  for (let n = 0; n < 12; n++) {
+  for (let n = 0; n < 20; n++) {
     await frame();
     const began = performance.now();
     const at = { clientX: box.left + box.width / 3 + 9 * n, clientY: box.top + box.height / 2 };
@@ -42,45 +42,61 @@ _CORNERSTONE = """async kind => {
   const type = isVolume ? 'orthographic' : 'stack';
   const defaultOptions = isVolume ? { orientation: 'coronal' } : {};
   engine.enableElement({ viewportId: kind, element, type, defaultOptions });
-  const view = engine.getViewport(kind), times = [];
+  const view = engine.getViewport(kind);
   if (isVolume) await volumeLoader.createAndCacheVolumeFromImages('scan', ids);
   await (isVolume ? view.setVolumes([{ volumeId: 'scan' }]) : view.setStack(ids, 5));
-  for (let n = -3; n < 12; n++) {
-    await new Promise(requestAnimationFrame);
-    const began = performance.now();
-    await new Promise(done => {
-      element.addEventListener(Enums.Events.IMAGE_RENDERED, done, { once: true });
-      n === -3 ? view.render() : view.scroll(1, false);
-    });
-    await new Promise(requestAnimationFrame);
-    if (n >= 0) times.push(performance.now() - began);
-  }
-  engine.destroy();
-  element.remove();
-  return times;
+  const drawn = action => new Promise(done => {
+    element.addEventListener(Enums.Events.IMAGE_RENDERED, done, { once: true });
+    action();
+  });
+  await drawn(() => view.render());
+  window.cleanUp = () => [engine.destroy(), element.remove()];
+  window.scrolled = async count => {
+    const times = [];
+    for (let n = 0; n < count; n++) {
+      await new Promise(requestAnimationFrame);
+      const began = performance.now();
+      await drawn(() => view.scroll(1, false));
+      await new Promise(requestAnimationFrame);
+      times.push(performance.now() - began);
+    }
+    return times;
+  };
+  await scrolled(3);
 }"""
 
 
 def measure(page: Page) -> None:
     """In an editor that has just opened a scan."""
+    assert page.context.browser
+    session = page.context.browser.new_browser_cdp_session()
 
-    def show(title: str, times: list[float]) -> None:
-        data.show(f"{title}: median and longest, ms", [np.median(times), max(times)], 0)
+    def processor_ms() -> float:
+        processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
+        return 1000 * sum(process["cpuTime"] for process in processes)
 
+    def show(title: str, script: str, argument: object) -> None:
+        began = processor_ms()
+        times = page.evaluate(script, argument)
+        data.show(title, [np.median(times), max(times), (processor_ms() - began) / len(times)], 0)
+
+    print("Milliseconds for a frame: median, longest, and of processor time in all the browser")
     page.locator("[aria-label='3D'][aria-busy=false]").wait_for()
     page.get_by_text("Loading…").first.wait_for(state="hidden")
-    show("ours, only moving the pointer", page.evaluate(_OURS, ["Sagittal", True]))
+    show("ours, only moving the pointer", _OURS, ["Sagittal", True])
     for name in ("Coronal", "Axial"):
         page.get_by_role("region", name=name).hover()
         page.keyboard.press("m")
-        show(f"ours, {name}, large, scrolling", page.evaluate(_OURS, [name, False]))
+        show(f"ours, {name}, large, scrolling", _OURS, [name, False])
         page.keyboard.press("m")
     page.get_by_role("region", name="Axial").hover()
     page.mouse.down()
-    show("ours, all four views, painting", page.evaluate(_OURS, ["Axial", True]))
+    show("ours, all four views, painting", _OURS, ["Axial", True])
     page.mouse.up()
     for kind in ("stack, WebGL", "volume, WebGL", "stack, 2D canvas"):
-        show(f"Cornerstone's {kind}, scrolling", page.evaluate(_CORNERSTONE, kind))
+        page.evaluate(_CORNERSTONE, kind)
+        show(f"Cornerstone's {kind}, scrolling, with no label", "n => scrolled(n)", 20)
+        page.evaluate("() => cleanUp()")
 
 
 def main() -> None:

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from typing import Annotated, Any
+from dataclasses import dataclass
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
 
@@ -78,15 +79,20 @@ def _logins(request: Request) -> Logins:
 TheLogins = Annotated[Logins, Depends(_logins)]
 
 
+@dataclass(frozen=True)
+class Standing:
+    """Whether clients must log in, and who has. The last two are MONAI Label's."""
+
+    enabled: bool
+    user: User | None
+    client_id: str = "biatrial"
+    realm: str = ""
+
+
 @router.get("/")
-def enabled(request: Request, logins: TheLogins) -> dict[str, Any]:
+def enabled(request: Request, logins: TheLogins) -> Standing:
     """Whether clients must log in, and who has."""
-    return {
-        "enabled": logins.required,
-        "client_id": "biatrial",
-        "realm": "",
-        "user": request.state.user,
-    }
+    return Standing(logins.required, request.state.user)
 
 
 @router.post("/token")

@@ -19,6 +19,10 @@ export type Opening =
  */
 export type Structure = 1 | 2 | 3 | 4;
 /**
+ * What a user may do.
+ */
+export type Role = 'annotator' | 'reviewer' | 'admin';
+/**
  * A scan's place in the work.
  */
 export type State = 'new' | 'drafted' | 'taken' | 'corrected' | 'returned' | 'approved' | 'set aside' | 'unreadable';
@@ -26,6 +30,10 @@ export type State = 'new' | 'drafted' | 'taken' | 'corrected' | 'returned' | 'ap
  * What a reviewer says of a revision.
  */
 export type Decision = 'approved' | 'returned' | 'reopened';
+/**
+ * MONAI Label's words for a job's state.
+ */
+export type JobStatus = 'RUNNING' | 'DONE' | 'ERROR' | 'STOPPED';
 /**
  * What a site's result rests on.
  */
@@ -129,9 +137,7 @@ export interface Routes {
     query: {
       [k: string]: never;
     };
-    reply: {
-      [k: string]: unknown;
-    };
+    reply: Standing;
   };
   'POST /auth/token': {
     query: {
@@ -258,9 +264,7 @@ export interface Routes {
     query: {
       [k: string]: never;
     };
-    reply: {
-      [k: string]: unknown;
-    };
+    reply: Training;
   };
   'GET /api/models': {
     query: {
@@ -538,6 +542,28 @@ export interface Problem {
   reason: string;
 }
 /**
+ * Whether clients must log in, and who has. The last two are MONAI Label's.
+ */
+export interface Standing {
+  enabled: boolean;
+  user: User | null;
+  /**
+   * @default "biatrial"
+   */
+  client_id?: string;
+  /**
+   * @default ""
+   */
+  realm?: string;
+}
+/**
+ * Who is making a request.
+ */
+export interface User {
+  name: string;
+  role: Role;
+}
+/**
  * A labelled scan.
  */
 export interface QueueRow {
@@ -644,25 +670,24 @@ export interface NextScan {
   reason?: string;
 }
 /**
- * Every version, and the one that each site is served.
+ * The latest job, and the usual limit in minutes, which is 0 for none.
  */
-export interface ModelTable {
-  versions: ModelRow[];
-  sites: {
-    [k: string]: number;
-  };
-  is_frozen: boolean;
+export interface Training {
+  job: JobMessage | null;
+  minutes: number;
 }
 /**
- * One version.
+ * What the pages show of a training job.
  */
-export interface ModelRow {
-  number: number;
-  parent: number | null;
-  created: number;
+export interface JobMessage {
+  id: string;
+  status: JobStatus;
+  activity: string;
+  percent: number;
+  seconds_left: number | null;
+  details: string[];
+  cautions: string[];
   verdict: Verdict | null;
-  scans: string[];
-  summary: string[];
 }
 /**
  * The gate's finding on a candidate.
@@ -703,6 +728,27 @@ export interface SiteResult {
    * @default false
    */
   spoils?: boolean;
+}
+/**
+ * Every version, and the one that each site is served.
+ */
+export interface ModelTable {
+  versions: ModelRow[];
+  sites: {
+    [k: string]: number;
+  };
+  is_frozen: boolean;
+}
+/**
+ * One version.
+ */
+export interface ModelRow {
+  number: number;
+  parent: number | null;
+  created: number;
+  verdict: Verdict | null;
+  scans: string[];
+  summary: string[];
 }
 /**
  * All the work on one scan: its newest label against its draft, and everybody's minutes.

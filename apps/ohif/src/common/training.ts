@@ -3,27 +3,10 @@
 import { call, messageOf, send } from './api.ts';
 import { button, fill, h, note } from './dom.ts';
 import { follow } from './following.ts';
-import type { Verdict } from './schema';
+import type { JobMessage, Training } from './schema';
 import { scoresTable } from './scores.ts';
 
 const POLL_MS = { running: 1000, idle: 5000 };
-
-/** MONAI Label's task, which the server sends as a plain object. */
-interface Job {
-  id: string;
-  status: string;
-  percent: number;
-  activity: string;
-  seconds_left: number | null;
-  details: string[];
-  cautions: string[];
-  verdict: Verdict | null;
-}
-
-interface Training {
-  job: Job | null;
-  minutes: number;
-}
 
 function timeLeft(seconds: number | null) {
   if (seconds === null) return '';
@@ -43,7 +26,7 @@ export function trainingControls() {
   const bar = h('progress', { max: 100, hidden: true, ariaLabel: 'Training progress' });
   const refusal = h('div', { className: 'bi-hint' });
   const words = h('div', { className: 'bi-muted', id: 'training-status' });
-  let latest: Job | null = null;
+  let latest: JobMessage | null = null;
 
   async function act(method: string, path: string, body?: object) {
     fill(refusal);
@@ -69,7 +52,7 @@ export function trainingControls() {
     );
   }
 
-  const ask = async () => (await call('GET /api/training', {})) as unknown as Training;
+  const ask = () => call('GET /api/training', {});
   const following = follow(ask, show, () => (latest?.status === 'RUNNING' ? POLL_MS.running : POLL_MS.idle));
   const row = h('div', { className: 'bi-row' }, start, stop, 'Limit', minutes, 'min');
   return h('div', { className: 'bi-stack bi-training' }, row, bar, refusal, words, following.trouble);

@@ -4,6 +4,7 @@ import '../common/style.css';
 import { call, editorUrl, messageOf, send } from '../common/api.ts';
 import { button, type Child, fill, h, note, type Properties } from '../common/dom.ts';
 import type { Following } from '../common/following.ts';
+import type { Role, User } from '../common/schema';
 import { trainingControls } from '../common/training.ts';
 import { agreementPage } from './agreement.ts';
 import { modelsPage } from './models.ts';
@@ -13,14 +14,9 @@ import { reviewPage } from './review.ts';
 import { snapshotsPage } from './snapshots.ts';
 import { worklistPage } from './worklist.ts';
 
-interface User {
-  name: string;
-  role: string;
-}
-
 const FOR_ALL = { Worklist: worklistPage, Progress: progressPage, Models: modelsPage };
 const FOR_REVIEWERS = { ...FOR_ALL, Review: reviewPage, Agreement: agreementPage };
-const PAGES: Record<string, Record<string, Page>> = {
+const PAGES: Record<Role, Record<string, Page>> = {
   annotator: FOR_ALL,
   reviewer: FOR_REVIEWERS,
   admin: { ...FOR_REVIEWERS, Snapshots: snapshotsPage },
@@ -122,7 +118,7 @@ function frame(user: User | null) {
 
 async function start() {
   fill(document.body, message);
-  const { enabled, user } = (await call('GET /auth/', {})) as { enabled: boolean; user: User | null };
+  const { enabled, user } = await call('GET /auth/', {});
   fill(document.body, enabled && !user ? loginForm() : frame(user));
 }
 

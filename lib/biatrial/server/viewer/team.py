@@ -1,10 +1,12 @@
 """The routes behind the worklist, progress and models pages."""
 
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Response
+from pydantic import BaseModel
 
+from biatrial.annotation.learning.jobs import JobStatus
 from biatrial.annotation.offering import next_for
 from biatrial.annotation.overview import Effort, TableReading
 from biatrial.annotation.worklist import ScanStatus, State
@@ -58,6 +60,27 @@ class ModelTable:
     is_frozen: bool
 
 
+class JobMessage(BaseModel):
+    """What the pages show of a training job."""
+
+    id: str
+    status: JobStatus
+    activity: str
+    percent: int
+    seconds_left: float | None
+    details: list[str]
+    cautions: list[str]
+    verdict: Verdict | None
+
+
+@dataclass(frozen=True)
+class Training:
+    """The latest job, and the usual limit in minutes, which is 0 for none."""
+
+    job: JobMessage | None
+    minutes: float
+
+
 @router.get("/worklist")
 def worklist(loop: TheLoop, access: TheAccess) -> list[WorklistRow]:
     """Every scan."""
@@ -107,10 +130,10 @@ def picture(loop: TheLoop, scan: str) -> Response:
 
 
 @router.get("/training")
-def training_state(loop: TheLoop) -> dict[str, Any]:
+def training_state(loop: TheLoop) -> Training:
     """The latest job, if any, and what a new one would start from."""
     job = loop.training.jobs.latest
-    return {"job": job and describe(job), "minutes": loop.settings.minutes}
+    return Training(JobMessage(**describe(job)) if job else None, loop.settings.minutes)
 
 
 @router.get("/models")

@@ -58,8 +58,14 @@ export class PlaneView {
     });
     watch(['overlay', 'filled', 'opacity'], this.#image.redraw);
     watch(['at'], () => this.#follow());
+    let hadCursor = false;
+    watch(['cursor', 'outline'], () => {
+      const hasCursor = state.cursor?.axis === axis;
+      if (hasCursor || hadCursor) this.#pointers.redraw();
+      hadCursor = hasCursor;
+    });
     watch(
-      ['open', 'notes', 'at', 'cursor', 'outline', 'tool', 'radius', 'found', 'dragged', 'edits', 'viewing'],
+      ['open', 'notes', 'at', 'tool', 'radius', 'found', 'dragged', 'edits', 'viewing'],
       this.#pointers.redraw,
     );
     watch(['open', 'at', 'edits', 'viewing'], () => {
