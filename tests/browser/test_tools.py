@@ -164,6 +164,7 @@ def test_next_problem_goes_to_a_valve_which_is_then_dragged_in_one_undo_step(bal
     assert [value_at(label, (x, y, z)) for y in (5, 10, 13)] == [4, 0, 0]
     marks = viewer.http.get("/api/label?scan=valve&revision=1").json()["marks"]
     assert marks["anatomy"]["openings"]["mitral_valve"]["centre"][1] == pytest.approx(8, abs=1.5)
+    assert marks["placed"] == ["mitral_valve"]
     viewer.keys("Control+z")
     assert same(viewer.submit("valve", 2), viewer.stored("valve", "original"))
 

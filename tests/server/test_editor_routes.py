@@ -6,6 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from biatrial.anatomy.description import Anatomy, Opening, Plane
+from biatrial.anatomy.openings import describe
+from biatrial.annotation.bases import Marks
 from biatrial.editing import clicks, cuts, wall
 from biatrial.editing.canvas import Canvas
 from biatrial.volumes.files import read_scan
@@ -15,7 +18,7 @@ from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import Scan
 from biatrial.workspace import scans
 from tests.shapes import GRID, at, ball, value_at
-from tests.support import eventually, saved, scan, tilted
+from tests.support import eventually, saved, scan, tilted, truth
 
 
 def in_a_chest(label):
@@ -52,6 +55,15 @@ def test_a_tool_does_to_the_part_around_the_label_what_it_would_to_the_whole_sca
     result[places] = values
     assert len(changes) > 50
     assert np.array_equal(result, expected.voxels.ravel("F"))
+
+
+def test_openings_that_a_person_has_not_placed_follow_the_label():
+    label, elsewhere = truth(), Plane.at((0, 0, 0), (0, 0, 1), 5)
+    found, mitral, svc = describe(label), Opening.MITRAL_VALVE, Opening.SVC
+    stored = Anatomy(openings=dict.fromkeys(set(Opening) - {svc}, elsewhere))
+    now = Marks(anatomy=stored, placed=(mitral, svc)).anatomy_of(label)
+    assert svc in found.ends
+    assert now == found.with_opening(mitral, elsewhere).with_opening(svc, None)
 
 
 def overlay(site, name, scan_id, like):

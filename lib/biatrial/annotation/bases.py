@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from biatrial.anatomy.description import Anatomy, Plane
+from biatrial.anatomy.description import Anatomy, Opening, Plane
+from biatrial.anatomy.openings import describe
 from biatrial.annotation.drafter import Drafter
 from biatrial.errors import NoAtriaError
 from biatrial.parsing import Strict
@@ -24,6 +25,19 @@ class Marks(Strict):
     planes: tuple[Plane, ...] = ()
     #: Its openings, once they have moved one.
     anatomy: Anatomy | None = None
+    #: Which of those they moved, added or closed themselves. None means all.
+    placed: tuple[Opening, ...] | None = None
+
+    def anatomy_of(self, label: LabelMap) -> Anatomy | None:
+        """Theirs, and the others as the label has them now, since they may have edited it since."""
+        if self.anatomy is None or self.placed is None:
+            return self.anatomy
+        fields = {}
+        for field, found in describe(label):
+            fields[field] = {name: at for name, at in found.items() if name not in self.placed}
+            theirs = getattr(self.anatomy, field)
+            fields[field] |= {name: theirs[name] for name in self.placed if name in theirs}
+        return Anatomy(**fields)
 
 
 @dataclass(frozen=True)

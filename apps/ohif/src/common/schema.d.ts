@@ -373,6 +373,7 @@ export interface Marks {
    */
   planes?: Plane[];
   anatomy?: Anatomy | null;
+  placed?: Opening[] | null;
 }
 /**
  * A disc, in RAS millimetres. Its normal points away from the body.

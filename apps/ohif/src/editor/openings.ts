@@ -1,6 +1,6 @@
 // Valves and vein ends as handles: where a disc meets a slice, and what dragging there does to it.
 
-import type { Anatomy, Plane } from '../common/schema';
+import type { Anatomy, Marks, Plane } from '../common/schema';
 import { type Axis, cross, dot, type Grid, plus, unit, type Vector } from './geometry.ts';
 import { type Handle, state } from './state.ts';
 
@@ -20,7 +20,19 @@ export const NAMES: Handle['name'][] = [
 
 export const titleOf = (name: Handle['name']) => TITLES[name] ?? name.replaceAll('_', ' ');
 
-export const anatomy = (): Anatomy => state.open?.label.facts.marks.anatomy ?? state.found ?? {};
+/** Those that the person has placed, and the others as they were found. */
+export function anatomy(): Anatomy {
+  const { anatomy: stored, placed } = state.open?.label.facts.marks ?? {};
+  if (!stored || !placed || !state.found) return stored ?? state.found ?? {};
+  const shown = placed.reduce(without, state.found);
+  const others = NAMES.filter(name => !placed.includes(name));
+  return joined(others.reduce(without, stored), shown);
+}
+
+/** The marks, after the person has placed one more. */
+export function placing({ anatomy: stored, placed }: Marks, name: Handle['name'], after: Anatomy): Marks {
+  return { anatomy: after, placed: stored && !placed ? null : [...new Set([...(placed ?? []), name])] };
+}
 
 export const joined = (a: Anatomy, b: Anatomy): Anatomy => ({
   ...a,

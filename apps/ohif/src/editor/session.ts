@@ -15,10 +15,12 @@ import { type Axis, Grid, middleOf, type Vector, vector } from './geometry.ts';
 import { Greys } from './greys.ts';
 import { type Facts, Label } from './label.ts';
 import { type Managers, sliceLoader } from './ohif.ts';
-import { anatomy, joined, without } from './openings.ts';
+import { anatomy, joined, placing, without } from './openings.ts';
 import { runsIn, voxelsOf } from './runs.ts';
 import { announce, editable, goTo, type Handle, type MapName, type Open, state, update, watch } from './state.ts';
 import { changesBy, isCavity, type ServerTool, strokeOf } from './tools.ts';
+
+const FINDING = 'Finding the openings…';
 
 export class Session {
   readonly #managers: Managers;
@@ -181,7 +183,7 @@ export class Session {
       );
       const [ostium, end = ostium] = [added.openings?.[opening], added.ends?.[opening]];
       if (!ostium || !end) return;
-      const facts = open.label.marked({ anatomy: joined(anatomy(), added) });
+      const facts = open.label.marked(placing(open.label.facts.marks, opening, joined(anatomy(), added)));
       await this.#apply(open, 'opening', { move: { opening, start: ostium, end } }, facts);
       update({ adding: null });
     });
@@ -189,7 +191,9 @@ export class Session {
   #setOpening(move: Move, after: Anatomy) {
     return (
       editable() &&
-      this.#act('Working…', open => this.#apply(open, 'opening', { move }, open.label.marked({ anatomy: after })))
+      this.#act('Working…', open =>
+        this.#apply(open, 'opening', { move }, open.label.marked(placing(open.label.facts.marks, move.opening, after))),
+      )
     );
   }
 
@@ -215,7 +219,9 @@ export class Session {
     if (!open) return;
     // A stroke's wall belongs to its step, so it must have arrived.
     this.#following = this.#following.then(() => {
-      if (move(open.label)) this.#edited(open);
+      if (!move(open.label)) return;
+      this.#edited(open);
+      void this.#findOpenings();
     });
   }
 
@@ -231,11 +237,11 @@ export class Session {
   async #findOpenings() {
     const { open, tool } = state;
     if (tool !== 'Openings' || !open) return;
-    update({ found: null, adding: null, status: 'Finding the openings…' });
+    update({ found: null, adding: null, status: FINDING });
     try {
       await this.#following;
       const found = await call('PUT /api/openings', { scan: open.scan.id }, strokeOf(open));
-      if (open === state.open) update({ found, status: 'Ready.' });
+      if (open === state.open) update({ found, status: state.status === FINDING ? 'Ready.' : state.status });
     } catch (error) {
       update({ status: 'That did not work.', notes: [messageOf(error)] });
     }

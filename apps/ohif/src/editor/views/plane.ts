@@ -64,10 +64,7 @@ export class PlaneView {
       if (hasCursor || hadCursor) this.#pointers.redraw();
       hadCursor = hasCursor;
     });
-    watch(
-      ['open', 'notes', 'at', 'tool', 'radius', 'found', 'dragged', 'edits', 'viewing'],
-      this.#pointers.redraw,
-    );
+    watch(['open', 'notes', 'at', 'tool', 'radius', 'found', 'dragged', 'edits', 'viewing'], this.#pointers.redraw);
     watch(['open', 'at', 'edits', 'viewing'], () => {
       corrected.hidden = !state.open || state.viewing !== null;
       corrected.ariaPressed = String(state.open !== null && isCorrected(state.open, axis, this.slice));
