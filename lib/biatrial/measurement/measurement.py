@@ -1,7 +1,7 @@
 """The numbers for both atria of one scan."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -28,10 +28,11 @@ from biatrial.volumes.labels import import_label
 from biatrial.volumes.origin import Origin
 from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.structures import Atrium
-from biatrial.volumes.volume import LabelMap, Scan
+from biatrial.volumes.volume import LabelMap, Scan, Volume
 
 # Below this SNR, noise alone lifts one voxel of blood in 40 above a ratio of 1.2.
 _NOISY_SNR = 10
+_STEPS_PER_MM = 256
 
 
 @dataclass
@@ -123,8 +124,8 @@ class Measurement:
             wall_drawn: False for a correction whose wall was generated, as a draft's is.
         """
         grid = (scan or label).grid
-        scan = scan.reoriented("LPS") if scan else None
-        label = label.placed_on(scan.grid) if scan else label.reoriented("LPS")
+        scan = _upright(scan) if scan else None
+        label = label.placed_on(scan.grid) if scan else _upright(label)
         anatomy = anatomy or describe(label)
         parts = parts_of(label, anatomy)
         chambers = {side: Chamber(label, side, anatomy, parts) for side in (Atrium.LA, Atrium.RA)}
@@ -270,6 +271,14 @@ class Measurement:
             found.notes.append(
                 f"At an SNR of {pool.snr:.1f}, noise inflates the uncorrected percentages."
             )
+
+
+def _upright[V: Volume](volume: V) -> V:
+    """In LPS, less its header's rounding error, which would be enough to change a remeshing."""
+    turned = volume.reoriented("LPS")
+    affine = turned.affine.copy()
+    affine[:3, 3] = np.round(affine[:3, 3] * _STEPS_PER_MM) / _STEPS_PER_MM
+    return replace(turned, affine=affine)
 
 
 def _add_shape(found: Measures, surface: Surface, prefix: str) -> None:
