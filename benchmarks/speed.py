@@ -33,7 +33,8 @@ from biatrial.networks.unet import FlatConv, InstanceNorm
 from biatrial.segmentation import pipeline, runtime
 from biatrial.segmentation.devices import CPU, choose_device, working_dtype
 from biatrial.segmentation.model import STARTER, Model
-from biatrial.segmentation.pipeline import Location, Segmenter, network_input, region_around
+from biatrial.segmentation.pipeline import Location, Segmenter, network_input
+from biatrial.segmentation.regions import region_around
 from biatrial.training.patches import draw_patch
 from biatrial.training.progress import Budget
 from biatrial.training.recipe import load_recipe

@@ -1,6 +1,7 @@
 """Commands that make labels and score them."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -29,24 +30,38 @@ def segment(
     ray: RayAddress = None,
 ) -> None:
     """Label scans: 1 RA wall, 2 LA wall, 3 RA cavity, 4 LA cavity."""
+    from rich.console import Console
+    from rich.progress import Progress
+
     from biatrial.cluster import Cluster
     from biatrial.segmentation.batch import plan_outputs, segment_file, segment_files
 
     outputs, failed = plan_outputs(scans, out, overwrite), False
+    bar = Progress(
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=not sys.stderr.isatty(),
+    )
+    task = bar.add_task("Drafting", total=len(outputs))
     if ray:
         folder = model.absolute() if model else None
         calls = [(s.absolute(), t.absolute(), folder, device, seg) for s, t in outputs.items()]
         results = Cluster(ray, device).each(segment_file, calls)
     else:
-        results = segment_files(outputs, model, device, seg)
-    for result in results:
-        if isinstance(result, Exception):
-            failed = True
-            typer.echo(result, err=True)
-        else:
-            typer.echo("\n".join(map(str, result.paths)))
-            if result.warning:
-                typer.echo(result.warning, err=True)
+        results = segment_files(
+            outputs, model, device, seg, lambda done: bar.update(task, completed=done)
+        )
+    with bar:
+        for done, result in enumerate(results, start=1):
+            bar.update(task, completed=done)
+            if isinstance(result, Exception):
+                failed = True
+                typer.echo(result, sys.stderr)
+            else:
+                typer.echo("\n".join(map(str, result.paths)), sys.stdout)
+                if result.warning:
+                    typer.echo(result.warning, sys.stderr)
     raise typer.Exit(2 if failed else 0)
 
 

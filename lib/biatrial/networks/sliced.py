@@ -11,6 +11,9 @@ from torch.nn import functional
 from biatrial.networks.encoders import TimmName, load_imagenet, timm_encoder
 from biatrial.networks.member import Member
 
+#: The side of a pixel at the deepest level.
+COARSEST_PIXELS = 32
+
 _DROPOUT = 0.2
 _SLICES_AT_A_TIME = 4
 
@@ -48,11 +51,15 @@ class SliceNet(nn.Module):
             self.merge.append(merge)
             features = width
         self.head = nn.Conv2d(features, classes, 1)
+        for weight in self.parameters():
+            if weight.ndim == 4:
+                weight.data = weight.data.contiguous(memory_format=torch.channels_last)
 
     def forward(self, image: Tensor) -> Tensor:
         """Logits of shape (batch, classes, k, j, i)."""
         batch, _, slices, rows, columns = image.shape
-        planes = functional.pad(image, (0, -columns % 32, 0, -rows % 32)).flatten(0, 2)[:, None]
+        padding = (0, -columns % COARSEST_PIXELS, 0, -rows % COARSEST_PIXELS)
+        planes = functional.pad(image, padding).flatten(0, 2)[:, None]
         groups = [planes] if self.training else planes.split(_SLICES_AT_A_TIME)
         logits = torch.cat([self._planes(group) for group in groups])[..., :rows, :columns]
         return logits.unflatten(0, (batch, slices)).transpose(1, 2)

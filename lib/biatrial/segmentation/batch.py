@@ -1,10 +1,10 @@
 """Segmenting files into a folder."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 from biatrial.errors import BiatrialError, ConflictError, VolumeFileError
@@ -72,17 +72,34 @@ def plan_outputs(inputs: Sequence[Path], out: Path, overwrite: bool = False) -> 
 
 
 def segment_files(
-    outputs: Mapping[Path, Path], model: Path | None, device: str, with_seg: bool
+    outputs: Mapping[Path, Path],
+    model: Path | None,
+    device: str,
+    with_seg: bool,
+    report: Callable[[float], None],
 ) -> Iterator[Written | BiatrialError]:
-    """`segment_file` for each scan, in order. One is read or written while another is drafted."""
+    """`segment_file` for each scan, in order. One is read or written while another is drafted.
+
+    `report` is told how many scans have been drafted, with a fraction for the one under way.
+    """
     load_segmenter(model, device)
-    work = partial(segment_file, model=model, device=device, with_seg=with_seg)
+
+    def work(number: int, scan: Path) -> Written | BiatrialError:
+        return segment_file(
+            scan, outputs[scan], model, device, with_seg, lambda part: report(number + part)
+        )
+
     with ThreadPoolExecutor(2) as threads:
-        yield from threads.map(work, outputs, outputs.values())
+        yield from threads.map(work, range(len(outputs)), outputs)
 
 
 def segment_file(
-    scan: Path, target: Path, model: Path | None, device: str, with_seg: bool
+    scan: Path,
+    target: Path,
+    model: Path | None,
+    device: str,
+    with_seg: bool,
+    report: Callable[[float], None] | None = None,
 ) -> Written | BiatrialError:
     """Write a scan's label; or return what was wrong, so that others can go on.
 
@@ -96,7 +113,7 @@ def segment_file(
         label, doubt = read_untouched_draft(target, made_from), None
         if label is None:
             with _drafting:
-                draft = segmenter.draft(volume)
+                draft = segmenter.draft(volume, report)
             label, doubt = draft.label, draft.warning
             seal = Origin.DRAFT.seal(label, "" if doubt else made_from)
             write_volume(label, target, like=scan, note=seal)

@@ -17,8 +17,10 @@ from biatrial.errors import NoAtriaError, VolumeFileError
 from biatrial.segmentation.devices import CPU, placed, with_cpu_fallback
 from biatrial.segmentation.intensity import standardised, windowed
 from biatrial.segmentation.labelling import evidence_of, on_scan_grid, sampled_label
-from biatrial.segmentation.model import Architecture, Model
+from biatrial.segmentation.model import Model
+from biatrial.segmentation.regions import exceeds_region, region_around
 from biatrial.segmentation.runtime import Runner
+from biatrial.segmentation.scouting import is_cut_off, is_worth_scouting, scouted
 from biatrial.segmentation.warnings import confidence_of, draft_warning, mirrored_axis
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import as_voxels, sampled
@@ -31,7 +33,6 @@ _LEAST_ATRIA_MM = 60
 _LEAST_AGREEMENT = 0.75
 # Unsure members leave too much as background, and most of all a thin wall.
 _BACKGROUND_ODDS = 0.6
-_MARGIN_MM = 12
 
 
 @dataclass(frozen=True)
@@ -88,15 +89,19 @@ class Segmenter:
 
         return with_cpu_fallback(self.device, work)
 
-    def draft(self, scan: Scan) -> Draft:
+    def draft(self, scan: Scan, report: Callable[[float], None] | None = None) -> Draft:
         """Both stages: the four structures on the scan's own grid.
+
+        `report` is told the share of the members that have had their turn.
 
         Raises:
             NoAtriaError: if the scan does not show the atria.
         """
-        return with_cpu_fallback(
-            self.device, lambda device: self._drafted(scan, self._located(scan, device), device)
-        )
+
+        def work(device: torch.device) -> Draft:
+            return self._drafted(scan, self._located(scan, device), device, report=report)
+
+        return with_cpu_fallback(self.device, work)
 
     def segment(self, scan: Scan) -> LabelMap:
         """The label of `draft`."""
@@ -149,14 +154,37 @@ class Segmenter:
         location: Location | None,
         device: torch.device,
         alone: dict[str, LabelMap] | None = None,
+        report: Callable[[float], None] | None = None,
     ) -> Draft:
         """`alone` is filled with each member's own label."""
-        spacing, samples = self.model.architecture.spacing_mm, []
-        region = location.region if location else scan.grid.axial(spacing)
+        region = (
+            location.region if location else scan.grid.axial(self.model.architecture.spacing_mm)
+        )
         image = network_input(scan, region, device)
+        scout = partial(self.probabilities, next(iter(self.model.members.values())))
+        if is_worth_scouting(self.model, region) and (box := scouted(scout, image, region)):
+            with contextlib.suppress(NoAtriaError):
+                near = image[..., *box[::-1]].contiguous()
+                draft = self._drafted_from(near, region.cropped(box), scan, None, alone, report)
+                if not is_cut_off(draft.label, box, region):
+                    return draft
+        return self._drafted_from(image, region, scan, location, alone, report)
+
+    def _drafted_from(
+        self,
+        image: Tensor,
+        region: Grid,
+        scan: Scan,
+        location: Location | None,
+        alone: dict[str, LabelMap] | None,
+        report: Callable[[float], None] | None,
+    ) -> Draft:
+        samples = []
 
         def watch(name: str, prediction: Tensor) -> None:
             samples.append(prediction[..., ::2, ::2].to(CPU, copy=True))
+            if report:
+                report(len(samples) / len(self.model.members))
             if alone is not None:
                 with contextlib.suppress(NoAtriaError):
                     own = _less_background(prediction.clone())
@@ -219,30 +247,6 @@ class Segmenter:
 def network_input(scan: Scan, grid: Grid, device: torch.device = CPU) -> Tensor:
     """The part of a scan on a grid, as networks take it: shape (1, 1, k, j, i)."""
     return standardised(windowed(sampled(scan, grid, device)))[None]
-
-
-def region_around(atria: LabelMap, scan: Grid, architecture: Architecture) -> Grid:
-    """The part of a scan that the members see.
-
-    It is the architecture's region around the atria's centre of mass, moved to hold them and to
-    stay within the scan. It grows only if they would not fit, as each size is compiled anew.
-    """
-    whole = scan.axial(architecture.spacing_mm)
-    if architecture.localiser is None:
-        return whole
-    size = np.minimum(architecture.region, whole.shape)
-    start = np.round(whole.to_indices(atria.centre()) - (size - 1) / 2).clip(0, whole.shape - size)
-    needed = whole.box_around(atria.grid.cropped(atria.box).corners, _MARGIN_MM)
-    first, last = np.transpose([(along.start, along.stop) for along in needed])
-    size = np.maximum(size, last - first)
-    start = start.clip(last - size, first).astype(int)
-    return whole.cropped(tuple(map(slice, start, start + size, strict=True)))
-
-
-def exceeds_region(scan: Grid, architecture: Architecture) -> bool:
-    """Whether a scan's slices are larger than the region."""
-    in_plane = np.array(scan.axial(architecture.spacing_mm).shape[:2])
-    return bool((in_plane > architecture.region[:2]).any())
 
 
 def _require_true_spacing(scan: Scan) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 from biatrial.datasets.folder import Example
 from biatrial.errors import NoAtriaError
 from biatrial.segmentation.model import Architecture
-from biatrial.segmentation.pipeline import Segmenter, exceeds_region, region_around
+from biatrial.segmentation.pipeline import Segmenter
+from biatrial.segmentation.regions import exceeds_region, region_around
 from biatrial.training.cases import Case
 from biatrial.training.progress import Progress, Reporter
 from biatrial.training.targets import by_atrium, targets_of
