@@ -164,7 +164,7 @@ class Segmenter:
         scout = partial(self.probabilities, next(iter(self.model.members.values())))
         if is_worth_scouting(self.model, region) and (box := scouted(scout, image, region)):
             with contextlib.suppress(NoAtriaError):
-                near = image[..., *box[::-1]].contiguous()
+                near = image[:, :, *box[::-1]].contiguous()
                 draft = self._drafted_from(near, region.cropped(box), scan, None, alone, report)
                 if not is_cut_off(draft.label, box, region):
                     return draft
