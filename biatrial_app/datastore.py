@@ -20,8 +20,9 @@ type Info = dict[str, Any]
 class BiatrialDatastore(Datastore):  # type: ignore[misc]
     """A label's ID is its scan's. Nothing can be deleted or overwritten through it."""
 
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, user: str = ANONYMOUS) -> None:
         self._loop = loop
+        self._user = user
 
     def name(self) -> str:
         """The app's."""
@@ -57,8 +58,9 @@ class BiatrialDatastore(Datastore):  # type: ignore[misc]
         return [status.scan.id for status in self._loop.worklist.all() if status.labelled]
 
     def get_unlabeled_images(self, label_tag: str | None = None, labels: Any = None) -> list[str]:
-        """The scans that are waiting: neither labelled, taken nor set aside."""
-        return [status.scan.id for status in waiting(self._loop.worklist.all())]
+        """The scans that are waiting: not labelled, taken, set aside or another person's."""
+        access = self._loop.access_of(self._user)
+        return [s.scan.id for s in waiting(self._loop.worklist.all()) if access.may_take(s.scan)]
 
     def get_image_uri(self, image_id: str) -> str:
         """The path of a scan's file, or of its folder of DICOM."""

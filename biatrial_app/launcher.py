@@ -15,8 +15,6 @@ from dataclasses import dataclass
 
 import uvicorn
 from monailabel.interfaces.app import MONAILabelApp
-from monailabel.interfaces.datastore import Datastore
-from monailabel.interfaces.tasks.strategy import Strategy
 from monailabel.interfaces.tasks.train import TrainTask
 from monailabel.main import Main
 
@@ -25,19 +23,8 @@ from biatrial.annotation.loop import Loop
 from biatrial.errors import BiatrialError
 from biatrial.server import application
 from biatrial.server.tasks.registry import Json, Tasks
+from biatrial_app.strategies import Chooser
 from biatrial_app.trainers import BiatrialTrain
-
-
-@dataclass(frozen=True)
-class _Chooser:
-    strategy: Strategy
-    datastore: Datastore
-
-    def info(self) -> Json:
-        return self.strategy.info()
-
-    def __call__(self, request: Json) -> Json | None:
-        return self.strategy(request, self.datastore)
 
 
 @dataclass(frozen=True)
@@ -70,7 +57,7 @@ def take_over(app: MONAILabelApp, loop: Loop) -> None:
         name: task.task if isinstance(task, BiatrialTrain) else _OtherTrainer(name, task, app, loop)
         for name, task in app._trainers.items()
     }
-    strategies = {name: _Chooser(task, app.datastore()) for name, task in app._strategies.items()}
+    strategies = {name: Chooser(task, loop) for name, task in app._strategies.items()}
     host = _explicit_host() or application.LOOPBACK
     with plain_errors():
         stock.middleware_stack = application.start(

@@ -17,12 +17,13 @@ from biatrial.annotation.settings import Settings
 from biatrial.server.context import Params, parse_params
 from biatrial.server.tasks.datastore import DESCRIPTION, NAME, next_sample
 from biatrial.server.tasks.infers import INFERS, LABEL_NAMES
+from biatrial.server.tasks.registry import named
 from biatrial.server.tasks.strategies import Choosing
 from biatrial.version import VERSION
 from biatrial_app import launcher
 from biatrial_app.datastore import BiatrialDatastore
 from biatrial_app.infers import BiatrialInfer
-from biatrial_app.strategies import BiatrialStrategy
+from biatrial_app.strategies import BiatrialStrategy, Chooser
 from biatrial_app.trainers import BiatrialTrain
 
 
@@ -58,8 +59,10 @@ class BiatrialApp(MONAILabelApp):  # type: ignore[misc]
 
     def next_sample(self, request: dict[str, Any]) -> dict[str, Any]:
         """Choose a scan, and lease it."""
-        choose = partial(super().next_sample, request)
-        return next_sample(self.loop, choose, parse_params(Params, request).user)
+        strategy = named(self._strategies, request.get("strategy") or "recommended", "strategy")
+        choose = partial(Chooser(strategy, self.loop), request)
+        sample = next_sample(self.loop, choose, parse_params(Params, request).user)
+        return sample and sample | {"path": self.datastore().get_image_uri(sample["id"])}
 
     def on_init_complete(self) -> None:
         """Called once, in the server's process, before its socket is bound."""

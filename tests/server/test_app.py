@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pytest
 from monailabel.client.client import MONAILabelClient, MONAILabelClientException
+from monailabel.tasks.activelearning.first import First
 
 from benchmarks.servers import REPOSITORY, Server
 from biatrial.errors import BiatrialError
 from biatrial.volumes.files import read_scan
 from biatrial.volumes.labels import read_label
 from biatrial_app.main import BiatrialApp
-from tests.server.team import small_label, small_scan, small_studies
-from tests.support import NAMES, same, saved
+from tests.server.team import PASSWORD, small_label, small_scan, small_studies
+from tests.support import NAMES, command, same, saved
 
 LOOP, MODEL = re.findall(
     r"```python\n(.*?)```", (REPOSITORY / "docs/extending.md").read_text(), re.S
@@ -77,12 +78,25 @@ def test_the_datastore_deletes_nothing(tmp_path):
     assert datastore.list_images() == ["a", "b", "c"]
 
 
+def test_a_stock_strategy_chooses_among_the_scans_that_its_person_may_take(tmp_path):
+    class Extended(BiatrialApp):
+        def init_strategies(self):
+            return {"stock": First()}
+
+    app = Extended("biatrial_app", str(small_studies(tmp_path)), {})
+    app.loop.workspace.users.add("ann", PASSWORD, "annotator")
+    command("assign", tmp_path, "ann", "a")
+    offered = [app.next_sample({"strategy": "stock", "client_id": name}) for name in ("bo", "ann")]
+    assert [sample.get("id") for sample in offered] == ["b", "a"]
+
+
 def test_what_the_app_declares_is_what_the_server_offers(tmp_path):
     app = shutil.copytree(REPOSITORY / "biatrial_app", tmp_path / "mine")
     with (app / "main.py").open("a") as main:
         main.write(MODEL + OTHERS)
     studies = small_studies(tmp_path / "studies", table="id,split\nb,test\n")
-    options = ("--app", str(app), "--conf", "ahead", "0")
+    home = (studies / ".biatrial").rename(tmp_path / "elsewhere")
+    options = ("--app", str(app), "--conf", "ahead", "0", "--conf", "workspace", str(home))
     with Server(studies, tmp_path / "log", options, stock_launcher=True) as server:
         client = MONAILabelClient(server.url, str(tmp_path))
         assert client.info()["models"]["bright"]["description"] == "Bright voxels"
@@ -103,6 +117,7 @@ def test_what_the_app_declares_is_what_the_server_offers(tmp_path):
             client.train_start("listing", {"name": "../elsewhere"})
         client.train_start("listing", {"name": "listed"})
         assert server.finished_training()["status"] == "DONE"
+    assert not (studies / ".biatrial").exists()
     assert [row["image"] for row in json.loads((app / "listed").read_text())] == [
         str(studies / "a.nii")
     ]

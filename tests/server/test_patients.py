@@ -9,7 +9,7 @@ import pytest
 from biatrial.workspace.workspace import Workspace
 from tests.server.clients import as_upload
 from tests.server.team import Tab, small_label, small_scan, small_studies
-from tests.support import command, same, saved
+from tests.support import command, eventually, same, saved
 
 SECRET = "Zx-90417"
 
@@ -41,6 +41,18 @@ def test_a_lock_outlives_the_file_and_the_row_until_the_table_ends_it(open_site,
     assert planned(site) == ["c", ""]
     (tmp_path / "scans.csv").write_text("id,patient,split\nb,412,train\n")
     assert planned(site) == ["againbc", ""]
+
+
+def test_a_table_in_a_subfolder_locks_its_scans_too(open_site, tmp_path):
+    site = labelled(open_site, tmp_path, "id,patient\nc,7\n")
+    for number, folder in enumerate(("north", "south")):
+        saved(small_scan(20 + number), tmp_path / folder / "x.nii")
+        site.submit(f"{folder}__x", small_label())
+    (tmp_path / "north/scans.csv").write_text("id,patient,split\nx,07,test\n")
+    assert planned(site) == ["abx", ""]
+    assert [name for name, row in site.worklist().items() if row["split"]] == ["c", "north__x"]
+    (tmp_path / "scans.csv").write_text("id,split\nnorth/x,train\n")
+    assert "north/scans.csv, line 2: x has another row" in site.post("/train/biatrial").text
 
 
 def test_a_row_keeps_its_scan_through_a_rename(open_site, tmp_path):
@@ -117,6 +129,7 @@ def test_a_purge_leaves_no_byte_of_the_patient_and_refuses_them_under_any_name(w
     assert "their 2 labels" in result.out
     assert f"yours to delete: {SECRET}_pre.nii, renamed.nii" in result.out
     assert "Models that learned from them: 3" in result.out
+    assert "Model 3 or an ancestor learned from 2 scans" in site.versions()[2]["summary"][-1]
 
     saved(small_scan(11).reoriented("RAS"), site.studies / "new/place.nrrd")
     saved(small_scan(60), site.studies / "third.nii")
@@ -154,6 +167,22 @@ def test_a_purge_that_cannot_delete_everything_deletes_nothing(withdrawing, monk
     assert files_of(site).keys() == before
     assert same(site.label("renamed"), small_label())
     assert SECRET in site.loop.workspace.log.read_text()
+
+
+def test_a_purge_waits_for_training_which_would_go_on_learning_from_the_patient(withdrawing):
+    site = withdrawing
+    site.post("/train/biatrial", json={"minutes": 5})
+    eventually(lambda: site.get("/train/").json()["activity"] != "checking the labels")
+    refused = command("purge", site.studies, SECRET, "--yes")
+    assert (refused.status, "Training is running" in refused.err) == (2, True)
+    assert same(site.label("renamed"), small_label())
+    site.delete("/train/")
+    assert command("purge", site.studies, SECRET, "--yes").status == 0
+
+
+def test_a_command_says_when_it_has_made_a_new_workspace(tmp_path):
+    first, second = (command("users", "list", tmp_path).err for _ in range(2))
+    assert (f"new workspace, {tmp_path}/.biatrial" in first, second) == (True, "")
 
 
 def test_a_purge_needs_the_real_workspace(tmp_path):

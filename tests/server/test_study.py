@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from biatrial.annotation.rereading import pairs_in
 from biatrial.server import access
 from biatrial.volumes.labels import read_label
 from tests.server.clients import as_upload
@@ -140,9 +141,87 @@ def test_a_second_reading_never_replaces_the_first_and_gives_the_agreement(study
     assert found["measures"]["LA.cavity_ml"]["bias"] > 0
 
 
+def read_again(study, reader, scan, dab=0):
+    tab = Tab(study, scan, study.people[reader])
+    tab.paint(dab)
+    assert tab.submit().is_success
+    return tab
+
+
+def test_a_second_reading_is_stored_once_and_is_final_once_the_first_can_be_seen(study):
+    study.submit("north-a", small_label())
+    command("reread", study.studies, "bo", "--share", 1)
+    tab, readings = read_again(study, "bo", "north-a"), study.loop.workspace.second_readings
+    (stored,) = readings.all()
+    assert tab.submit().is_success  # as after a lost reply
+    tab.label = as_(study, "bo").label("north-a")
+    assert "already submitted" in tab.submit().text
+    assert readings.all() == [stored]
+
+
+def test_agreement_between_readers_is_never_mixed_with_a_readers_own(study):
+    study.submit("north-a", small_label())
+    assert "--own" in command("reread", study.studies, "first-reader").err
+    as_(study, "bo").submit("north-b", small_label())
+    assert command("reread", study.studies, "bo", "--share", 1).out.startswith("north-a\tnorth\nbo")
+    own = command("reread", study.studies, "bo", "--share", 1, "--own", "--after-days", 0)
+    assert own.out.startswith("north-b\tnorth\nbo has 2")
+    as_(study, "rev").submit("north-b", renumbered(small_label(), [0, 1, 2, 0, 4]))
+    for scan in NORTH:
+        read_again(study, "bo", scan)
+    for is_own, pair in ((False, ("north-a", "first-reader")), (True, ("north-b", "bo"))):
+        pairs = pairs_in(study.loop.workspace, is_own)
+        assert [(scan.id, revision.author) for scan, revision, _ in pairs] == [pair]
+    assert study.get("/api/agreement").json()["scans"] == 1
+
+
+def test_a_second_reading_is_never_learned_from_or_exported(study, tmp_path):
+    study.submit("north-a", small_label())
+    command("reread", study.studies, "bo", "--share", 1)
+    read_again(study, "bo", "north-a")
+    (example,) = study.loop.training.plan(0).training
+    command("export", study.studies, "--out", tmp_path / "out")
+    mirrored = study.studies / "labels/final/north-a.nii.gz"
+    for path in (example.label, tmp_path / "out/labels/north-a.nii.gz", mirrored):
+        assert same(read_label(path), small_label())
+
+
+def test_an_export_names_the_labels_that_it_leaves_out(study, tmp_path):
+    for name in NORTH + SOUTH[:1]:
+        study.submit(name, small_label())
+    study.submit("south-b", renumbered(small_label(), [0, 2, 1, 4, 3]))
+    decide(study, "north-b", "returned", comment="The valve leaks")
+    study.post("/api/set-aside?scan=south-secret&reason=motion")
+    lines = command("export", study.studies, "--out", tmp_path / "out").out.splitlines()
+    assert [path.name for path in (tmp_path / "out/labels").iterdir()] == ["north-a.nii.gz"]
+    assert lines[:-1] == [
+        "north-b is left out. A reviewer has returned its label.",
+        "south-b is left out. Its label is flagged, and nobody has confirmed it.",
+        "south-secret is left out. It is set aside: motion",
+    ]
+    inside = command("export", study.studies, "--out", study.studies / "Dataset501")
+    assert (inside.status, "new scans" in inside.err) == (2, True)
+
+
+def test_an_approved_scan_cannot_be_set_aside(study):
+    study.submit("north-a", small_label())
+    decide(study, "north-a", "approved")
+    assert "reopen" in study.post("/api/set-aside?scan=north-a&reason=motion").text
+    assert study.worklist()["north-a"]["state"] == "approved"
+
+
+def test_a_new_role_keeps_what_a_person_was_given(study):
+    command("assign", study.studies, "bo", "--site", "north", "--only")
+    assert command("users", "role", study.studies, "bo", "reviewer").status == 0
+    assert as_(study, "bo").get("/api/review/queue").is_success
+    assert command("users", "role", study.studies, "bo", "admin").status == 2
+    assert command("users", "role", study.studies, "nobody", "admin").status == 2
+    assert list(study.worklist()) == NORTH
+
+
 def test_a_person_waits_to_read_their_own_label_again(study):
     study.submit("north-a", small_label())
-    command("reread", study.studies, "first-reader", "--share", 1)
+    command("reread", study.studies, "first-reader", "--share", 1, "--own")
     assert "read it again from" in study.post("/api/open?scan=north-a").text
     command("reread", study.studies, "first-reader", "--cancel")
     assert Tab(study, "north-a").opened["source"] == "Revision 1, by first-reader"

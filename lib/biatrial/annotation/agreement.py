@@ -12,13 +12,16 @@ from biatrial.workspace.records import ScanRecord
 
 
 def readings_in(
-    loop: Loop, include: Callable[[ScanRecord], bool] | None = None, reader: str | None = None
+    loop: Loop,
+    include: Callable[[ScanRecord], bool] | None = None,
+    reader: str | None = None,
+    own: bool = False,
 ) -> Readings:
-    """Of some scans, or all; and of one second reader, or all."""
+    """Of some scans, or all; and of one second reader, or all. See `pairs_in` for `own`."""
     workspace = loop.workspace
 
     def measured() -> Iterator[tuple[Measurement, Measurement]]:
-        for listed, revision, reading in pairs_in(workspace):
+        for listed, revision, reading in pairs_in(workspace, own):
             if (include and not include(listed)) or reader not in (None, reading.reader):
                 continue
             scan = workspace.scans.by_key(listed.key)

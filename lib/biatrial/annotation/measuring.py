@@ -64,7 +64,7 @@ def cohort_of(
                 refused |= loop.mirroring.outside(scan.id)[1]
         review = reviews.get(scan.key) if revision == newest.get(scan.key) else None
         row = entry_cells(scan.id, scan.entry) | _provenance(revision, review)
-        if reason := _exclusion(scan, revision, review, inclusion, refused.get(scan.id)):
+        if reason := exclusion(scan, revision, review, inclusion, refused.get(scan.id)):
             yield row | {"excluded": reason, "error": None}
             continue
         load = partial(_measurement, loop, scan, revision, thresholds)
@@ -98,13 +98,14 @@ def _provenance(revision: Revision | None, review: Review | None) -> Row:
     }
 
 
-def _exclusion(
+def exclusion(
     scan: ScanRecord,
     revision: Revision | None,
     review: Review | None,
     inclusion: Inclusion,
-    refusal: str | None,
+    refusal: str | None = None,
 ) -> str | None:
+    """Why a scan is left out, as a sentence. `refusal` is why its outside label was not taken."""
     if scan.set_aside is not None:
         return f"It is set aside: {scan.set_aside}"
     if revision is None:

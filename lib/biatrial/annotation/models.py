@@ -8,6 +8,7 @@ from pathlib import Path
 from biatrial.errors import NotFoundError
 from biatrial.workspace.records import ScanRecord
 from biatrial.workspace.versions import Version
+from biatrial.workspace.withdrawals import Withdrawals
 from biatrial.workspace.workspace import Workspace
 
 _CARD = Path(__file__).with_name("model-card.md")
@@ -81,14 +82,22 @@ class Models:
         return self.warnings(number)
 
     def warnings(self, number: int) -> list[str]:
-        """That a version has learned from patients who have since been locked for testing."""
+        """That a version has learned from patients who have since been locked, or withdrawn."""
         scans, learned = self._workspace.scans, self._versions.learned_from(number)
         locked = sum(s.locked and s.digest in learned for s in (*scans.all(), *scans.gone()))
-        warning = (
-            f"Model {number} is contaminated: it or an ancestor learned from {locked} "
-            f"scan{'s' * (locked != 1)} now locked for testing. Do not report its scores on them."
-        )
-        return [warning] if locked else []
+        withdrawn = sum(map(Withdrawals(self._workspace.database).covers_voxels, learned))
+        warnings = []
+        if locked:
+            warnings.append(
+                f"Model {number} is contaminated: it or an ancestor learned from {_scans(locked)} "
+                "now locked for testing. Do not report its scores on them."
+            )
+        if withdrawn:
+            warnings.append(
+                f"Model {number} or an ancestor learned from {_scans(withdrawn)} for which "
+                "consent has since been withdrawn."
+            )
+        return warnings
 
     def _card(self, number: int) -> str:
         """It has counts and scores, and no name of a scan, a patient or a site."""
@@ -105,3 +114,7 @@ class Models:
                 or ["It was not trained in this workspace, and has not been judged there."]
             ),
         )
+
+
+def _scans(count: int) -> str:
+    return f"{count} scan{'s' * (count != 1)}"

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date
 
+import numpy as np
+
 from biatrial.annotation.drafter import Drafter
 from biatrial.datasets.manifest import patient_key
 from biatrial.errors import ConflictError, LabelError, NotFoundError
@@ -21,7 +23,13 @@ _DAY_SECONDS = 24 * 3600
 
 
 def ask_for(
-    workspace: Workspace, reader: str, share: float, seed: int, from_draft: bool, days: float
+    workspace: Workspace,
+    reader: str,
+    share: float,
+    seed: int,
+    from_draft: bool,
+    own: bool,
+    days: float,
 ) -> list[ScanRecord]:
     """Give a reader a seeded share of each site's labelled scans, and return those that are new.
 
@@ -33,6 +41,7 @@ def ask_for(
         share: from 0 to 1. It is rounded up.
         seed: of the choice.
         from_draft: whether they begin from a draft, or from nothing.
+        own: whether to choose among the scans that they have labelled, or among the others.
         days: how long after their own label a person may read it again.
     """
     if reader not in [user.name for user in workspace.users.all()]:
@@ -40,12 +49,21 @@ def ask_for(
             f"There is no user {reader!r}, and only a login can keep a reader blind."
         )
     newest, assignments = workspace.revisions.newest(), workspace.assignments
-    own = assignments.all().get(reader, ()) if assignments.is_limited(reader) else None
+    allowed = assignments.all().get(reader, ()) if assignments.is_limited(reader) else None
     asked = {each.scan for each in workspace.second_readings.all() if each.reader == reader}
+    labelled_at = {r.scan: r.created for r in workspace.revisions.all() if r.author == reader}
     sites = defaultdict(list)
     for scan in workspace.scans.all():
-        if scan.key in newest and scan.set_aside is None and (own is None or scan in own):
+        is_open = scan.set_aside is None and (allowed is None or scan in allowed)
+        if is_open and scan.key in newest and (scan.key in labelled_at) == own:
             sites[scan.site].append(scan)
+    if not sites:
+        raise NotFoundError(
+            f"{reader} has labelled no scan. Leave out --own to read other people's again."
+            if own
+            else f"No scan open to {reader} has been labelled by others alone. Give --own to have "
+            "them read their own again."
+        )
 
     def order(scan: ScanRecord) -> tuple[bool, bytes]:
         return scan.key not in asked, hashlib.sha256(f"{seed} {scan.digest}".encode()).digest()
@@ -56,16 +74,19 @@ def ask_for(
     chosen = [scan for scan in chosen if scan.key not in asked]
     with workspace.database.transaction():
         for scan in chosen:
-            times = [r.created for r in workspace.revisions.of(scan) if r.author == reader]
-            due = max(times) + days * _DAY_SECONDS if times else 0
+            due = labelled_at[scan.key] + days * _DAY_SECONDS if own else 0
             workspace.second_readings.ask(SecondReading(scan.key, reader, from_draft, due))
     return chosen
 
 
-def pairs_in(workspace: Workspace) -> Iterator[tuple[ScanRecord, Revision, SecondReading]]:
+def pairs_in(
+    workspace: Workspace, own: bool = False
+) -> Iterator[tuple[ScanRecord, Revision, SecondReading]]:
     """Each second reading, with the first: the scan's label as it was when the second was made.
 
-    A label that a reviewer has since made of both is no independent reading.
+    A label that a reviewer has since made of both is no independent reading. People agree better
+    with themselves than with others, so those pairs are kept apart: `own` gives them alone, each
+    with that person's own last label.
     """
     done = {reading.scan for reading in workspace.second_readings.all() if reading.submitted}
     for scan in workspace.scans.all():
@@ -73,7 +94,9 @@ def pairs_in(workspace: Workspace) -> Iterator[tuple[ScanRecord, Revision, Secon
             revisions = workspace.revisions.of(scan)
             for reading in workspace.second_readings.done(scan):
                 earlier = [r for r in revisions if r.created <= (reading.submitted or 0)]
-                yield scan, (earlier or revisions)[-1], reading
+                theirs = [r for r in earlier if r.author == reading.reader]
+                if bool(theirs) == own:
+                    yield scan, (theirs or earlier or revisions)[-1], reading
 
 
 class Rereading:
@@ -117,10 +140,18 @@ class Rereading:
     def store(
         self, scan: ScanRecord, reader: str, label: LabelMap, base: Base, minutes: float
     ) -> None:
-        """Keep a second reading. The first label stays the scan's label."""
+        """Keep a second reading, once. The first label stays the scan's label."""
         if label.is_empty:
             raise LabelError(f"{scan.id}: the label is empty. Draw the atria first.")
         origin = self._workspace.drafts.get(scan, base.draft).origin if base.draft else None
-        placed = label.placed_on(scan.blank.grid)
-        if not self._workspace.second_readings.store(scan, reader, placed, minutes, origin):
+        placed, readings = label.placed_on(scan.blank.grid), self._workspace.second_readings
+        if readings.store(scan, reader, placed, minutes, origin):
+            return
+        done = next((each for each in readings.done(scan) if each.reader == reader), None)
+        if done is None:
             raise ConflictError(f"{scan.id}: this second reading has been cancelled.")
+        if not np.array_equal(readings.read(scan, done).voxels, placed.voxels):
+            raise ConflictError(
+                f"{scan.id}: your second reading is already submitted. It cannot be changed, "
+                "since you can now see the first."
+            )

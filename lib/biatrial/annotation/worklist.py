@@ -15,6 +15,7 @@ from biatrial.annotation.embedding import UNFAMILIAR_DISTANCE, distance
 from biatrial.annotation.mirroring import Mirroring
 from biatrial.datasets.manifest import Split
 from biatrial.errors import (
+    ApprovedError,
     ArchiveError,
     BiatrialError,
     ConflictError,
@@ -168,6 +169,8 @@ class Worklist:
             scan = scans.verified(scan_id)
         except VolumeFileError:
             scan = scans.get(scan_id)
+        if reason is not None and self.one(scan.id).state is State.APPROVED:
+            raise ApprovedError(f"{scan.id}: its label is approved. Ask a reviewer to reopen it.")
         scans.set_aside(scan, reason)
         self._workspace.leases.release(scan)
 

@@ -79,7 +79,8 @@ def export(
     source: Annotated[str, Argument(help="A studies folder or archive; for onnx, a model folder.")],
     out: Annotated[Path, Option(help="The new folder.")],
     layout: Annotated[
-        Literal["dataset", "nnunet", "decathlon", "onnx"], Option("--format", case_sensitive=False)
+        Literal["dataset", "nnunet", "decathlon", "onnx"],
+        Option("--format", case_sensitive=False, help="For biatrial, or for another program."),
     ] = "dataset",
     workspace: WorkspaceFolder = None,
 ) -> None:
@@ -90,13 +91,13 @@ def export(
         export_onnx(Path(source), out)
         typer.echo(out)
         return
-    from biatrial.annotation.exporting import corrected_scans
+    from biatrial.annotation.exporting import export_labels
     from biatrial.annotation.loop import Loop
     from biatrial.annotation.settings import Settings
-    from biatrial.datasets import exporting
+    from biatrial.datasets.exporting import Layout
 
-    cases = corrected_scans(Loop(source, Settings(workspace=workspace)))
-    typer.echo("\n".join(exporting.export(cases, out, exporting.Layout(layout))))
+    loop = Loop(source, Settings(workspace=workspace))
+    typer.echo("\n".join(export_labels(loop, out, Layout(layout))))
 
 
 @commands.command()

@@ -43,9 +43,11 @@ def reread(
     share: Annotated[float, Option(min=0, max=1, help="Of each site's labelled scans.")] = 0.2,
     seed: Seed = 0,
     draft: Annotated[bool, Option(help="Begin from a model's draft, or from nothing.")] = True,
+    own: Annotated[
+        bool, Option("--own", help="Choose among the scans that they labelled themselves.")
+    ] = False,
     after_days: Annotated[
-        float,
-        Option(min=0, max=3650, help="How long a person waits to read their own label again."),
+        float, Option(min=0, max=3650, help="With --own: how long after their label.")
     ] = 14,
     cancel: Annotated[bool, Option("--cancel", help="Drop those not yet submitted.")] = False,
     workspace: WorkspaceFolder = None,
@@ -57,7 +59,7 @@ def reread(
     opened = Workspace(studies, workspace, create=False)
     if cancel:
         opened.second_readings.cancel(name)
-    for scan in () if cancel else ask_for(opened, name, share, seed, draft, after_days):
+    for scan in () if cancel else ask_for(opened, name, share, seed, draft, own, after_days):
         typer.echo(f"{scan.id}\t{scan.site}")
     typer.echo(f"{name} has {len(opened.second_readings.pending(name))} scans to read again.")
 

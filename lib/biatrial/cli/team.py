@@ -3,7 +3,7 @@
 import time
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -28,7 +28,7 @@ commands.add_typer(users, name="users")
 def serve(
     context: typer.Context,
     studies: Studies,
-    port: Annotated[int, Option(min=1, max=65535)] = 8000,
+    port: Annotated[int, Option(min=1, max=65535, help="The port to listen on.")] = 8000,
     host: Annotated[str, Option(help="Any address but loopback needs logins.")] = "127.0.0.1",
     tls: Annotated[
         tuple[Path, Path] | None, Option(exists=True, help="A certificate and its key, as PEM.")
@@ -195,6 +195,19 @@ def set_password(
     _open(studies, workspace, create=False).users.set_password(name, password)
 
 
+@users.command("role")
+def set_role(
+    studies: Studies,
+    name: str,
+    role: Literal["annotator", "reviewer", "admin"],
+    workspace: WorkspaceFolder = None,
+) -> None:
+    """Change what a user may do."""
+    from biatrial.workspace.users import Role
+
+    _open(studies, workspace, create=False).users.set_role(name, Role(role))
+
+
 @users.command()
 def remove(studies: Studies, name: str, workspace: WorkspaceFolder = None) -> None:
     """Remove a user. Their labels stay, and logins stay on."""
@@ -203,7 +216,7 @@ def remove(studies: Studies, name: str, workspace: WorkspaceFolder = None) -> No
 
 @users.command()
 def off(studies: Studies, workspace: WorkspaceFolder = None) -> None:
-    """Remove every user, and turn logins off. The server then answers this machine alone."""
+    """Remove every user, and turn logins off. The server can then answer this machine alone."""
     _open(studies, workspace, create=False).users.turn_off()
 
 
@@ -217,4 +230,10 @@ def list_users(studies: Studies, workspace: WorkspaceFolder = None) -> None:
 def _open(studies: str, home: Path | None, create: bool = True) -> Workspace:
     from biatrial.workspace.workspace import Workspace
 
-    return Workspace(studies, home, create)
+    opened = Workspace(studies, home, create)
+    if opened.is_new:
+        typer.echo(
+            f"Made a new workspace, {opened.home}. If the server has another, give --workspace.",
+            err=True,
+        )
+    return opened

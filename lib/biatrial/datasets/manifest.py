@@ -14,6 +14,7 @@ from biatrial.storage import write_bytes
 from biatrial.tables import as_csv
 from biatrial.text import normalised_name
 from biatrial.volumes.files import stem_of
+from biatrial.volumes.finding import may_hold_scans
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -73,7 +74,8 @@ class Entry:
 class Row:
     """A line of the table."""
 
-    line: int
+    #: The file and the line, for messages.
+    place: str
     scan: str
     entry: Entry
 
@@ -82,7 +84,6 @@ class Row:
 class Manifest:
     """A table as it was understood. A patient or a site has one spelling: its first."""
 
-    name: str = MANIFEST
     #: The heading that was taken for `id`, `patient`, `site` and `split`, where there is one.
     headings: Mapping[str, str] = field(default_factory=dict)
     #: By `scan_key`.
@@ -114,7 +115,7 @@ class Manifest:
         for key, row in self.rows.items() if unlisted else ():
             if row.entry.split is Split.TEST and key not in matched:
                 raise TableError(
-                    f"{self.name}, line {row.line}: {row.scan} is locked for testing, but no scan "
+                    f"{row.place}: {row.scan} is locked for testing, but no scan "
                     f"has that name, so it could mean {min(unlisted)}, which has no row. Correct "
                     "the ID, or give every scan a row."
                 )
@@ -190,12 +191,45 @@ def read_manifest(path: Path | None) -> Manifest:
                 known,
                 {name: line.cells.get(name, "") for name in others},
             )
-            if rows.setdefault(scan_key(scan), Row(line.number, scan, entry)).entry != entry:
+            if rows.setdefault(scan_key(scan), Row(where, scan, entry)).entry != entry:
                 raise TableError(f"{where}: {scan} has two rows. Remove one.")
-    manifest = Manifest(path.name, fields, rows, frozenset(locked))
+    manifest = Manifest(fields, rows, frozenset(locked))
     if "patient" not in fields:
-        _require_no_hidden_patients(manifest, others)
+        _require_no_hidden_patients(manifest, others, path.name)
     return manifest
+
+
+def tables_in(studies: Path) -> list[Path]:
+    """A studies folder's table, and those that sites have sent along in their subfolders."""
+    inner = sorted(studies.glob(f"*/{MANIFEST}"))
+    tables = [find_manifest(studies), *(t for t in inner if may_hold_scans(t.parent.name))]
+    return list(filter(None, tables))
+
+
+def read_tables(studies: Path, tables: Iterable[Path]) -> Manifest:
+    """Those tables as one. A subfolder's table names the scans in that subfolder.
+
+    Raises:
+        TableError: where one could be read in two ways, or two disagree on a scan.
+    """
+    headings: Mapping[str, str] = {}
+    rows: dict[str, Row] = {}
+    locked = frozenset[str]()
+    for table in tables:
+        prefix = "" if table.parent == studies else f"{table.parent.name}/"
+        try:
+            manifest = read_manifest(table)
+        except TableError as error:
+            raise TableError(f"{prefix}{error}") from error
+        headings, locked = headings or manifest.headings, locked | manifest.locked
+        for row in manifest.rows.values():
+            key = scan_key(prefix + row.scan.removeprefix(prefix))
+            placed = replace(row, place=prefix + row.place)
+            if rows.setdefault(key, placed).entry != row.entry:
+                raise TableError(
+                    f"{placed.place}: {row.scan} has another row, in {rows[key].place}. Remove one."
+                )
+    return Manifest(headings, rows, locked)
 
 
 def write_manifest(path: Path, entries: Mapping[str, Entry]) -> None:
@@ -301,7 +335,7 @@ def _has_misplaced_lock(line: Line, fields: Mapping[str, str]) -> bool:
     return Split.TEST in map(_split_named, cells)
 
 
-def _require_no_hidden_patients(manifest: Manifest, others: list[str]) -> None:
+def _require_no_hidden_patients(manifest: Manifest, others: list[str], table: str) -> None:
     """Refuse a column of identifiers that joins a locked scan to another."""
     entries = [row.entry for row in manifest.rows.values()]
     for heading in others:
@@ -316,6 +350,6 @@ def _require_no_hidden_patients(manifest: Manifest, others: list[str]) -> None:
             ]
             if (sides[0] & sides[1]) - {""}:
                 raise TableError(
-                    f"{manifest.name}: {heading!r} may name the patient, and a test scan shares it "
+                    f"{table}: {heading!r} may name the patient, and a test scan shares it "
                     "with another. Call that column `patient`, or add one."
                 )

@@ -7,8 +7,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import filelock
+
 from biatrial.datasets.manifest import patient_key
-from biatrial.errors import BiatrialError, ConflictError, NotFoundError
+from biatrial.errors import BiatrialError, BusyError, ConflictError, NotFoundError
 from biatrial.text import printable
 from biatrial.volumes.files import stem_of
 from biatrial.workspace.migrations import BACKUPS
@@ -63,7 +65,7 @@ class Purge:
     def run(self) -> None:
         """Delete all of it or, if any of it cannot be deleted, none."""
         database = self.workspace.database
-        with ExitStack() as stack, database.transaction():
+        with _no_training(self.workspace), ExitStack() as stack, database.transaction():
             logs = [stack.enter_context(path.open("r+b")) for path in self.workspace.logs]
             withdrawals = Withdrawals(database)
             for scan in self.scans:
@@ -121,6 +123,19 @@ def _paths_of(
     # These are of no one patient, but may hold anybody's voxels or name.
     paths += [workspace.training, workspace.home / BACKUPS, *workspace.scratch.glob("*")]
     return [path for path in paths if path.exists() or _aside(path).exists()]
+
+
+@contextmanager
+def _no_training(workspace: Workspace) -> Iterator[None]:
+    """A run has the patient's voxels in memory, and its model would be served after the purge."""
+    try:
+        with filelock.FileLock(workspace.training_lock, timeout=0):
+            yield
+    except filelock.Timeout:
+        raise BusyError(
+            "Training is running, and may be learning from them, so nothing was purged. Stop it, "
+            "or wait for it."
+        ) from None
 
 
 @contextmanager

@@ -66,13 +66,13 @@ class SecondReadings:
         minutes: float,
         draft_origin: str | None,
     ) -> bool:
-        """Keep a reader's label in a new file. False means that it was not asked for."""
+        """Keep a reader's label in a new file. False means that it is not pending."""
         content = self._files.encoded(scan, label, Origin.CORRECTION)
         name = f"reading-{secrets.token_hex(6)}.nii.gz"
         with self._database.transaction():
             is_asked = self._database.update(
                 "second_readings",
-                {"scan": scan.key, "reader": reader},
+                {"scan": scan.key, "reader": reader, "submitted": None},
                 submitted=time.time(),
                 minutes=minutes,
                 draft_origin=draft_origin,

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from biatrial.datasets.manifest import Entry, Manifest, find_manifest, read_manifest
+from biatrial.datasets.manifest import Entry, Manifest, read_tables, tables_in
 from biatrial.errors import (
     ArchiveError,
     BiatrialError,
@@ -45,7 +45,7 @@ class Scans:
         self._listing = threading.RLock()
         self._fresh_until = 0.0
         self._withdrawn: set[str] = set()
-        self._manifest = lru_cache(1)(lambda path, stamp: read_manifest(path))
+        self._manifest = lru_cache(1)(lambda tables, stamps: read_tables(source.root, tables))
         self._read = lru_cache(3)(self._read_file)
 
     def refresh(self) -> None:
@@ -65,8 +65,8 @@ class Scans:
         Raises:
             TableError: if it cannot be read, or could be read in two ways.
         """
-        path = find_manifest(self._source.root)
-        return self._manifest(path, path and stamp_of(path))
+        tables = tuple(tables_in(self._source.root))
+        return self._manifest(tables, tuple(map(stamp_of, tables)))
 
     def all(self) -> list[ScanRecord]:
         """The scans that are there, in order of ID."""

@@ -12,6 +12,7 @@ from functools import cache
 import bcrypt
 
 from biatrial.errors import BiatrialError, ConflictError, NotFoundError
+from biatrial.workspace.assignments import Assignments
 from biatrial.workspace.database import Database
 from biatrial.workspace.leases import Leases
 
@@ -76,6 +77,17 @@ class Users:
             if not self._database.update("users", {"name": name}, password_hash=password_hash):
                 raise _unknown(name)
             self._database.run("DELETE FROM tokens WHERE user = ?", name)
+
+    def set_role(self, name: str, role: Role) -> None:
+        """Change what a user may do. Their logins and assignments stay."""
+        with self._database.transaction():
+            if role is Role.ADMIN and Assignments(self._database).is_limited(name):
+                raise ConflictError(
+                    f"{name} sees only their own scans, and an admin cannot be limited. "
+                    "Run `biatrial assign` with --not-only first."
+                )
+            if not self._database.update("users", {"name": name}, role=role):
+                raise _unknown(name)
 
     def remove(self, name: str) -> None:
         """Delete a login, and end its tokens and leases. The person's labels stay."""

@@ -42,7 +42,8 @@ class Workspace:
             create: whether to make it if there is none.
         """
         self.home = (home or Path(studies, ".biatrial")).resolve()
-        if not create and not (self.home / "state.sqlite").exists():
+        self.is_new = not (self.home / "state.sqlite").exists()
+        if self.is_new and not create:
             raise NotFoundError(
                 f"{self.home}: there is no workspace. Give the --workspace that the server has."
             )
@@ -54,6 +55,8 @@ class Workspace:
         self.scratch = self.home / "scratch"
         #: For the run in progress, and what an interrupted one left to resume from.
         self.training = self.home / "training"
+        #: Held by whichever program is training in it.
+        self.training_lock = self.home / "training.lock"
         self.log = self.home / "server.log"
         self.scratch.mkdir(parents=True, exist_ok=True)
         self._server_lock = filelock.FileLock(self.home / "server.lock", thread_local=False)
