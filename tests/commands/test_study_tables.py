@@ -77,7 +77,9 @@ def test_second_readings_and_reviews_reach_the_tables(open_site, tmp_path):
     found = json.loads(command("agreement", study.studies, "--json").out)
     lost = small_label().volume_ml(4) - second.volume_ml(4)
     assert (found["scans"], found["measures"]["LA.cavity_ml"]["bias"]) == (2, pytest.approx(lost))
-    assert command("agreement", study.studies, "--reader", "boss").status == 2
+    assert "LA.wall_thickness_mm" not in found["measures"]  # the second reader painted no wall
+    for options in (["--reader", "boss"], ["--own"]):
+        assert command("agreement", study.studies, *options).status == 2
 
     for name, decision in (("a", "approved"), ("b", "returned")):
         given = {"revision": 1, "decision": decision, "comment": "seen"}

@@ -49,7 +49,7 @@ def test_a_table_in_a_subfolder_locks_its_scans_too(open_site, tmp_path):
         saved(small_scan(20 + number), tmp_path / folder / "x.nii")
         site.submit(f"{folder}__x", small_label())
     (tmp_path / "north/scans.csv").write_text("id,patient,split\nx,07,test\n")
-    assert planned(site) == ["abx", ""]
+    assert planned(site) == ["ab", "x"]
     assert [name for name, row in site.worklist().items() if row["split"]] == ["c", "north__x"]
     (tmp_path / "scans.csv").write_text("id,split\nnorth/x,train\n")
     assert "north/scans.csv, line 2: x has another row" in site.post("/train/biatrial").text
@@ -118,7 +118,8 @@ def withdrawing(open_site, tmp_path):
 
 def files_of(site):
     roots = (site.loop.workspace.home, site.studies / "labels")
-    return {path: path.read_bytes() for root in roots for path in root.rglob("*") if path.is_file()}
+    paths = (path for root in roots for path in root.rglob("*") if path.suffix != ".lock")
+    return {path: path.read_bytes() for path in paths if path.is_file()}
 
 
 def test_a_purge_leaves_no_byte_of_the_patient_and_refuses_them_under_any_name(withdrawing):

@@ -5,9 +5,12 @@ import json
 import numpy as np
 import pytest
 
+from biatrial.volumes.morphology import distance_to
+from biatrial.volumes.volume import Scan
 from tests.server.clients import as_label, as_upload
 from tests.server.team import small_label
-from tests.support import NAMES, dices, renumbered, same, truth
+from tests.shapes import GRID, WORLD, at, ball
+from tests.support import NAMES, dices, renumbered, same, saved, truth
 
 SEGMENTS = [*NAMES, "background_scribbles", "foreground_scribbles"]
 CORRECTED = np.arange(truth().grid.shape[2]) % 4 == 0
@@ -67,6 +70,19 @@ def test_a_scribble_or_a_point_moves_the_selected_cavity_in_3d(site, draft, insi
         assert changed[i, j, k]
         assert changed.any((0, 1)).sum() >= 3
         assert (cavity[changed] != inside).all()
+
+
+def test_a_scribble_in_a_vein_adds_no_lung(open_site, tmp_path):
+    vein = (np.hypot(WORLD[..., 1], WORLD[..., 2]) <= 5) & (WORLD[..., 0] > 0)
+    image = Scan(np.float32(vein | at(0, 25)), GRID.affine).reoriented("ASR")
+    saved(image, tmp_path / "studies/phantom-1.nii")
+    saved(ball(), tmp_path / "drafts/phantom-1.nii")
+    site = open_site(tmp_path / "studies", drafts=tmp_path / "drafts")
+    points = image.grid.to_indices([(x, 0, 0) for x in range(32, 42)]).round().astype(int).tolist()
+    reply = call(site, "click", site.draft("phantom-1"), "LA cavity", foreground=points)
+    added = (as_label(reply).placed_on(GRID).voxels > 0) & (ball().voxels != 4)
+    assert added[vein].sum() > 200
+    assert distance_to(vein, GRID)[added].max() <= 1
 
 
 def test_bad_requests_get_a_clear_answer(site, draft):

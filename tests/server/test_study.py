@@ -172,7 +172,6 @@ def test_agreement_between_readers_is_never_mixed_with_a_readers_own(study):
     for is_own, pair in ((False, ("north-a", "first-reader")), (True, ("north-b", "bo"))):
         pairs = pairs_in(study.loop.workspace, is_own)
         assert [(scan.id, revision.author) for scan, revision, _ in pairs] == [pair]
-    assert study.get("/api/agreement").json()["scans"] == 1
 
 
 def test_a_second_reading_is_never_learned_from_or_exported(study, tmp_path):

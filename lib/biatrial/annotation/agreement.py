@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 
 from biatrial.annotation.loop import Loop
+from biatrial.annotation.measuring import measurement_of_reading, measurement_of_revision
 from biatrial.annotation.rereading import pairs_in
 from biatrial.datasets.readers import Readings
 from biatrial.measurement.measurement import Measurement
 from biatrial.measurement.thresholds import Thresholds
-from biatrial.volumes.origin import Origin
 from biatrial.workspace.records import ScanRecord
 
 
@@ -25,15 +25,9 @@ def readings_in(
             if (include and not include(listed)) or reader not in (None, reading.reader):
                 continue
             scan = workspace.scans.by_key(listed.key)
-            first, second = (
-                Measurement.of(
-                    scan.id, workspace.scans.read(scan), label, Origin.CORRECTION, Thresholds()
-                )
-                for label in (
-                    workspace.revisions.read(scan, revision),
-                    workspace.second_readings.read(scan, reading),
-                )
+            yield (
+                measurement_of_revision(loop, scan, revision, Thresholds()),
+                measurement_of_reading(loop, scan, reading, Thresholds()),
             )
-            yield first, second
 
     return Readings.of(measured(), scheme=None)

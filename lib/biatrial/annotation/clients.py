@@ -122,7 +122,7 @@ class Clients:
         if refine:
             history = history.refined(request, self._drafter.refiner(scan))
         else:
-            history = history.clicked(request)
+            history = history.clicked(request, self._workspace.scans.read(scan))
         self._remember(scan, checkout, history)
         return history.expected
 

@@ -169,7 +169,7 @@ class Editor:
         scan = self._workspace.scans.by_key(self._own(checkout_id, user).scan)
         revisions, label = self._workspace.revisions, from_rle(work.label, scan.blank)
         if (checkout := self._own(checkout_id, user)).blind:
-            self._rereading.store(scan, user, label, checkout.base, minutes)
+            self._rereading.store(scan, user, work, checkout.base, minutes)
             self._checkouts.submitted(checkout, checkout.base, sequence, 0)
             return Saved(1, f"Second reading, by {user}", [], [_SECOND_READING_KEPT])
         if scan.key in self._workspace.second_readings.pending(user):

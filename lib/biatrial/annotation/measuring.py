@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from biatrial.annotation.bases import base_of
+from biatrial.annotation.bases import Marks, base_of
 from biatrial.annotation.loop import Loop
 from biatrial.datasets.cohort import Numbers, Row, Saver, cohort_row, entry_cells, numbers_of
 from biatrial.errors import BiatrialError
@@ -17,10 +17,12 @@ from biatrial.measurement.measurement import Measurement
 from biatrial.measurement.thresholds import Thresholds
 from biatrial.storage import write_bytes
 from biatrial.version import VERSION
-from biatrial.volumes.morphology import grown
+from biatrial.volumes.morphology import Mask, grown
 from biatrial.volumes.origin import Origin
+from biatrial.volumes.rle import from_rle
 from biatrial.volumes.structures import WALLS
 from biatrial.volumes.volume import LabelMap
+from biatrial.workspace.readings import SecondReading
 from biatrial.workspace.records import ScanRecord
 from biatrial.workspace.reviews import Decision, Review
 from biatrial.workspace.revisions import Revision
@@ -117,30 +119,61 @@ def exclusion(
     return None
 
 
-def _measurement(
-    loop: Loop, scan: ScanRecord, revision: Revision | None, thresholds: Thresholds
+def measurement_of_revision(
+    loop: Loop, scan: ScanRecord, revision: Revision, thresholds: Thresholds
 ) -> Measurement:
-    workspace = loop.workspace
-    of = partial(Measurement.of, scan.id, workspace.scans.read(scan), thresholds=thresholds)
-    if revision is None:
-        draft = loop.drafter.draft(scan)
-        found = of(workspace.drafts.read(scan, draft), Origin.DRAFT)
-        return replace(found, source=f"Drafted by {draft.origin}.", doubt=draft.warning)
-    label = workspace.revisions.read(scan, revision)
-    anatomy = loop.bases.marks(scan, base_of(revision)).anatomy
-    drawn = _wall_is_drawn(loop, scan, revision, label)
+    """With the openings that people moved, and no thickness of a wall that they did not draw."""
+    label, base = loop.workspace.revisions.read(scan, revision), base_of(revision)
+    marks, painted = loop.bases.marks(scan, base), loop.bases.painted(scan, base, label)
     return replace(
-        of(label, revision.origin, anatomy=anatomy, wall_drawn=drawn),
+        _of_work(loop, scan, label, revision.origin, marks, painted, thresholds),
         source=f"{revision.title}, on {_date(revision)}.",
         doubt=f"The label is flagged: {revision.flag}" if revision.needs_confirmation else None,
     )
 
 
-def _wall_is_drawn(loop: Loop, scan: ScanRecord, revision: Revision, label: LabelMap) -> bool:
+def measurement_of_reading(
+    loop: Loop, scan: ScanRecord, reading: SecondReading, thresholds: Thresholds
+) -> Measurement:
+    """A second reading, measured as a revision is."""
+    label = loop.workspace.second_readings.read(scan, reading)
+    painted = from_rle(reading.painted or b"", label).placed_on(label.grid).voxels > 0
+    is_in_place = reading.geometry == scan.geometry
+    marks = Marks.model_validate_json(reading.marks) if is_in_place else Marks()
+    return _of_work(loop, scan, label, Origin.CORRECTION, marks, painted, thresholds)
+
+
+def _measurement(
+    loop: Loop, scan: ScanRecord, revision: Revision | None, thresholds: Thresholds
+) -> Measurement:
+    if revision:
+        return measurement_of_revision(loop, scan, revision, thresholds)
+    workspace, draft = loop.workspace, loop.drafter.draft(scan)
+    image, label = workspace.scans.read(scan), workspace.drafts.read(scan, draft)
+    found = Measurement.of(scan.id, image, label, Origin.DRAFT, thresholds)
+    return replace(found, source=f"Drafted by {draft.origin}.", doubt=draft.warning)
+
+
+def _of_work(
+    loop: Loop,
+    scan: ScanRecord,
+    label: LabelMap,
+    origin: Origin,
+    marks: Marks,
+    painted: Mask,
+    thresholds: Thresholds,
+) -> Measurement:
     wall = np.isin(label.voxels[label.box], WALLS)
-    painted = loop.bases.painted(scan, base_of(revision), label)[label.box]
-    touched = painted & grown(wall, label.grid, _BESIDE_WALL_MM) if wall.any() else wall
-    return bool(touched.sum() >= _DRAWN_SHARE * wall.sum())
+    touched = painted[label.box] & grown(wall, label.grid, _BESIDE_WALL_MM) if wall.any() else wall
+    return Measurement.of(
+        scan.id,
+        loop.workspace.scans.read(scan),
+        label,
+        origin,
+        thresholds,
+        anatomy=marks.anatomy_of(label),
+        wall_drawn=bool(touched.sum() >= _DRAWN_SHARE * wall.sum()),
+    )
 
 
 def _remembered(

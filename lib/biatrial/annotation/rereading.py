@@ -9,10 +9,11 @@ from datetime import date
 
 import numpy as np
 
+from biatrial.annotation.bases import Work
 from biatrial.annotation.drafter import Drafter
 from biatrial.datasets.manifest import patient_key
 from biatrial.errors import ConflictError, LabelError, NotFoundError
-from biatrial.volumes.volume import LabelMap
+from biatrial.volumes.rle import from_rle
 from biatrial.workspace.checkouts import Base
 from biatrial.workspace.readings import SecondReading
 from biatrial.workspace.records import ScanRecord
@@ -137,15 +138,14 @@ class Rereading:
         numbers = range(versions.served_at(scan.site), 0, -1)
         return next((n for n in numbers if not digests & versions.learned_from(n)), None)
 
-    def store(
-        self, scan: ScanRecord, reader: str, label: LabelMap, base: Base, minutes: float
-    ) -> None:
+    def store(self, scan: ScanRecord, reader: str, work: Work, base: Base, minutes: float) -> None:
         """Keep a second reading, once. The first label stays the scan's label."""
-        if label.is_empty:
+        if (label := from_rle(work.label, scan.blank)).is_empty:
             raise LabelError(f"{scan.id}: the label is empty. Draw the atria first.")
         origin = self._workspace.drafts.get(scan, base.draft).origin if base.draft else None
         placed, readings = label.placed_on(scan.blank.grid), self._workspace.second_readings
-        if readings.store(scan, reader, placed, minutes, origin):
+        marks = work.marks.model_dump_json()
+        if readings.store(scan, reader, placed, work.painted, marks, minutes, origin):
             return
         done = next((each for each in readings.done(scan) if each.reader == reader), None)
         if done is None:

@@ -176,6 +176,9 @@ def agreement(
     reader: Annotated[
         str | None, Option(help="In a studies folder, only this person's second readings.")
     ] = None,
+    own: Annotated[
+        bool, Option("--own", help="There, compare readers with their own earlier labels.")
+    ] = False,
     as_json: AsJson = False,
     plot: Annotated[Path | None, Option(help="Draw Bland-Altman plots in a new PNG file.")] = None,
 ) -> None:
@@ -192,10 +195,12 @@ def agreement(
         from biatrial.annotation.settings import Settings
 
         loop = Loop(first, Settings(workspace=workspace), create=False)
-        if not (readings := readings_in(loop, reader=reader)).scans:
+        if not (readings := readings_in(loop, reader=reader, own=own)).scans:
             whose = f" by {reader}" if reader else ""
+            kind = "the reader's own labels" if own else "other people's labels (see --own)"
             raise NotFoundError(
-                f"{first}: it has no second readings{whose}. Ask for some with `biatrial reread`."
+                f"{first}: it has no second readings{whose} of {kind}. "
+                "Ask for some with `biatrial reread`."
             )
     if plot:
         write_bytes(plot, readings.bland_altman_png())

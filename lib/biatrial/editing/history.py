@@ -18,7 +18,7 @@ from biatrial.editing.clicks import click
 from biatrial.errors import BiatrialError, LabelError
 from biatrial.volumes.morphology import Mask
 from biatrial.volumes.structures import Structure
-from biatrial.volumes.volume import LabelMap
+from biatrial.volumes.volume import LabelMap, Scan
 
 type Points = NDArray[np.float64]
 #: Takes a canvas, and the label as it was before the corrections.
@@ -81,7 +81,7 @@ class History:
             now = replace(now, result=result.placed_on(self.base.grid), is_refined=True)
         return now._handed_out(request)
 
-    def clicked(self, request: Request) -> History:
+    def clicked(self, request: Request, scan: Scan) -> History:
         """After pushing a structure as the marks say. With none, it follows the earlier clicks."""
         now, has_marks = self._caught_up(request), any(map(len, request.marks))
         if request.selected is None or not (has_marks or self.result):
@@ -90,7 +90,7 @@ class History:
         if self.is_refined:  # of which the person may want only some
             wanted = np.isin(start.voxels, list(self.asked))
             start = start.with_voxels(np.where(wanted, start.voxels, now.expected.voxels))
-        canvas = Canvas.of(start, now.painted)
+        canvas = replace(Canvas.of(start, now.painted), image=scan.reoriented("LPS"))
         for points, inside in zip(request.marks, (True, False), strict=True):
             for stroke in canvas.strokes(points):
                 canvas = replace(canvas, label=click(canvas, stroke, request.selected, inside))

@@ -27,6 +27,11 @@ class SecondReading:
     minutes: float | None = None
     draft_origin: str | None = None
     file: str | None = None
+    #: The scan's, at that time.
+    geometry: str | None = None
+    #: Run-length encoded.
+    painted: bytes | None = None
+    marks: str = "{}"
 
 
 class SecondReadings:
@@ -63,6 +68,8 @@ class SecondReadings:
         scan: ScanRecord,
         reader: str,
         label: LabelMap,
+        painted: bytes,
+        marks: str,
         minutes: float,
         draft_origin: str | None,
     ) -> bool:
@@ -77,6 +84,9 @@ class SecondReadings:
                 minutes=minutes,
                 draft_origin=draft_origin,
                 file=name,
+                geometry=scan.geometry,
+                painted=painted,
+                marks=marks,
             )
             if is_asked:
                 write_bytes(self._files.path(scan, name), content)

@@ -153,6 +153,9 @@ CREATE TABLE second_readings (
     minutes REAL,
     draft_origin TEXT,
     file TEXT,
+    geometry TEXT,
+    painted BLOB,                          -- run-length encoded
+    marks TEXT NOT NULL DEFAULT '{}',      -- planes called right, openings moved by hand
     PRIMARY KEY (scan, reader)
 );
 
