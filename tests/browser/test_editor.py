@@ -1,4 +1,3 @@
-import re
 import shutil
 
 import numpy as np
@@ -116,11 +115,15 @@ def test_the_whole_job(server, visit):
 
     outcome = page.locator("#training-status")
     viewer.press("Train")
-    expect(outcome).to_contain_text(re.compile(r"Now training the \w+"))
+    expect(outcome).to_contain_text("Now ")
+    eventually(lambda: viewer.http.get("/train/").json()["activity"].startswith("training"))
+    expect(outcome).to_contain_text("Now training")
     viewer.press("Stop")
     expect(outcome).to_contain_text("The served model is unchanged")
     page.get_by_label("Limit, minutes").fill("0.02")
     viewer.press("Train")
+    expect(viewer.button("Stop")).to_be_visible()
+    server.finished_training()
     expect(outcome).to_contain_text("Model 2 learned from 1 corrected scan.")
 
     viewer.press("Skip")
@@ -274,5 +277,7 @@ def test_the_real_scan_from_an_archive_and_back(visit, real_data, tmp_path, monk
 
             viewer.page.get_by_label("Limit, minutes").fill("0.02")
             viewer.press("Train")
+            expect(viewer.button("Stop")).to_be_visible()
+            server.finished_training()
             expect(viewer.page.locator("#training-status")).to_contain_text("Model 2 learned")
             viewer.page.close()

@@ -77,6 +77,8 @@ def test_two_readers_and_a_reviewer_with_a_restart(study, visit):
     viewer.open("pre", "Edits are kept")
     viewer.press("Submit")
     expect(page.get_by_text("kept beside the first")).to_be_visible()
+    viewer.is_idle()
+    expect(viewer.button("Submit")).to_be_disabled()
 
     goes("dee", "Review")
     expect(page.locator("tbody a")).to_have_text(["pre", "post"])

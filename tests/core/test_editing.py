@@ -13,6 +13,7 @@ from biatrial.editing.problems import most_doubtful
 from biatrial.editing.refine import refine
 from biatrial.errors import BiatrialError
 from biatrial.segmentation.batch import load_segmenter
+from biatrial.volumes.files import read_scan
 from biatrial.volumes.morphology import distance_to
 from biatrial.volumes.structures import Atrium, Structure
 from biatrial.volumes.volume import Scan
@@ -75,6 +76,16 @@ def test_push_grows_along_a_vein_and_adds_no_lung():
     added &= ball().voxels != LA
     assert added[vein & (WORLD[..., 0] > 26) & (WORLD[..., 0] < 42)].mean() > 0.75
     assert distance_to(vein, GRID)[added].max() <= 1
+
+
+def test_a_scribble_in_a_real_vein_adds_no_lung(real_data):
+    whole = read_scan(real_data / "full-scan/lge.nii.gz")
+    draft = biatrial.segment(real_data / "full-scan/lge.nii.gz")
+    scribble = whole.grid.to_world(np.linspace((255, 379, 25), (240, 387, 25), 16))
+    result = clicks.click(replace(Canvas.of(draft), image=whole), scribble, LA, True)
+    added = whole.voxels[(result.voxels == LA) & (draft.voxels != LA)]
+    assert len(added) * whole.grid.voxel_ml > 1
+    assert (added < 0.4 * np.median(whole.voxels[draft.voxels == LA])).mean() < 0.01
 
 
 def test_an_opening_that_is_dragged_out_takes_in_the_blood_and_one_dragged_in_cuts():

@@ -197,7 +197,10 @@ export interface Routes {
   };
   'GET /api/agreement': {
     query: {
-      [k: string]: never;
+      /**
+       * @default false
+       */
+      own?: boolean;
     };
     reply: AgreementTables;
   };

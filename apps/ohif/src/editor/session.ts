@@ -266,7 +266,8 @@ export class Session {
     this.#autosave?.keep(open.label.toWork());
   }
 
-  async #submit({ scan, label }: Open) {
+  async #submit(open: Open) {
+    const { scan, label } = open;
     const reply = await this.#autosave?.submit(label.toWork()).catch(async error => {
       const again = statusOf(error) === 409 ? await openScan(scan.id, scan.checkout).catch(() => null) : null;
       if (again?.user === scan.user && again.others.some(other => other.is_stale)) await this.#show(again);
@@ -275,6 +276,7 @@ export class Session {
       throw new Error(`${messageOf(error)} ${outcome} Your edits are still here.`);
     });
     if (!reply) return;
+    open.isFinal = scan.is_blind;
     label.facts = { ...label.facts, restored: null };
     Object.assign(scan, { revisions: reply.revisions, source: reply.source, pin: null });
     update({

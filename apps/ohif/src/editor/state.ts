@@ -15,6 +15,8 @@ export interface Open {
   grid: Grid;
   label: Label;
   greys: Greys;
+  /** It is a second reading that has been submitted. */
+  isFinal?: boolean;
 }
 
 /** Another scan of the patient. */
@@ -104,8 +106,8 @@ export const goTo = (indices: Vector) => state.open && update({ at: state.open.g
 
 export const shownLabel = () => state.viewing?.label ?? state.open?.label;
 
-/** The scan, unless it is busy, an earlier version is shown, or the person has yet to choose between their edits and a newer revision. */
+/** The scan, unless it is final or busy, an earlier version is shown, or the person has yet to choose between their edits and a newer revision. */
 export function editable() {
   const { open, busy, viewing } = state;
-  return open && !busy && !viewing && !open.scan.others.some(other => other.is_stale) ? open : null;
+  return open && !open.isFinal && !busy && !viewing && !open.scan.others.some(other => other.is_stale) ? open : null;
 }

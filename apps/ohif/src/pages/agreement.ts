@@ -12,10 +12,10 @@ const fixed = (value: Figure, digits: number) => value?.toFixed(digits) ?? '–'
 const ranged = (value: Figure, low: Figure, high: Figure, digits: number) =>
   fixed(value, digits) + (low == null ? '' : ` (${fixed(low, digits)} to ${fixed(high, digits)})`);
 
-function tables({ scans, dice, hd95_mm, measures, plots }: AgreementTables) {
-  if (!scans)
-    return h('p', {}, 'No scan has been read twice yet. An admin asks for second readings with: biatrial reread');
+function tables(title: string, { scans, dice, hd95_mm, measures, plots }: AgreementTables) {
+  if (!scans) return null;
   return [
+    h('p', { className: 'bi-title' }, title),
     h('p', { className: 'bi-muted' }, `Scans read twice: ${scans}`),
     table(
       ['Structure', 'Dice', 'HD95, mm'],
@@ -36,9 +36,11 @@ function tables({ scans, dice, hd95_mm, measures, plots }: AgreementTables) {
 
 export const agreementPage: Page = content => {
   fill(content, h('p', { className: 'bi-muted' }, 'Measuring the readings…'));
-  return follow(
-    () => call('GET /api/agreement', {}, undefined, HOUR_MS),
-    found => fill(content, tables(found)),
-    NEVER,
-  );
+  const ask = (own: boolean) => call('GET /api/agreement', { own }, undefined, HOUR_MS);
+  function show([between, within]: AgreementTables[]) {
+    const none = h('p', {}, 'No scan has been read twice yet. An admin asks for second readings with: biatrial reread');
+    const found = [tables('Between readers', between), tables('Each reader with themselves', within)];
+    fill(content, found.some(Boolean) ? found : none);
+  }
+  return follow(async () => [await ask(false), await ask(true)], show, NEVER);
 };

@@ -104,9 +104,9 @@ def decide(loop: TheLoop, user: CallerName, scan: str, given: Decided) -> None:
 
 
 @router.get("/agreement")
-def agreement(loop: TheLoop, access: TheAccess) -> AgreementTables:
-    """How well the second readings agree with the first."""
-    readings = readings_in(loop, access.sees_labels)
+def agreement(loop: TheLoop, access: TheAccess, own: bool = False) -> AgreementTables:
+    """How well the second readings agree with another person's first, or with their `own`."""
+    readings = readings_in(loop, access.sees_labels, own=own)
     plots = base64.b64encode(readings.bland_altman_png()).decode() if readings.values else ""
     return AgreementTables(**readings.as_json(), plots=plots)
 
