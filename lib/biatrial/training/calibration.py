@@ -21,15 +21,16 @@ from biatrial.segmentation.intensity import standardised
 from biatrial.segmentation.labelling import evidence_of, sampled_label
 from biatrial.segmentation.pipeline import Segmenter
 from biatrial.training.cases import Case
+from biatrial.training.preprocessing import Sample
 from biatrial.training.targets import ANYTHING, bits
 from biatrial.volumes.grid import Grid, as_shape
 from biatrial.volumes.resample import resample
 from biatrial.volumes.structures import CAVITIES, Atrium, Structure
 from biatrial.volumes.volume import LabelMap
 
-_MOST_CASES = 3
+_MOST_CASES, _MOST_PATIENTS = 3, 8
 _LEAST_GAIN = 0.003
-_WALL_SPREAD_MM = 0.8  # by which one site's scans differ among themselves
+_WALL_SPREAD_MM = 0.4  # the standard deviation among one site's patients
 _VALVE_STEP_MM, _FARTHEST_VALVE_MM = 3, 12
 _ODDS_FACTOR, _ODDS_RANGE = 1.5, (0.25, 4)
 
@@ -46,15 +47,8 @@ class _Trial:
     @classmethod
     def of(cls, case: Case, segmenter: Segmenter) -> Self | None:
         """None if the networks find nothing there."""
-        grid = Grid.centred(as_shape(case.image.shape[::-1]), tuple(case.spacing[::-1]))
-        values = np.zeros(256, np.uint8)
-        # Structures that the person left out show as voxels with a choice of classes. A teacher's
-        # cavity then holds that side's protocol where it was, but its wall may be a mere remnant.
-        sets = np.flatnonzero(np.bincount(case.allowed.ravel())[:ANYTHING])
-        left_out = np.bitwise_or.reduce(sets[np.bitwise_count(sets) > 1])
-        known = [s for s in Structure if s in CAVITIES or not left_out & bits(s)]
-        values[[bits(structure) for structure in known]] = known
-        label = LabelMap(values[case.allowed].T, grid.affine)
+        label = _label_of(case)
+        grid = label.grid
         image = standardised(torch.tensor(case.image, dtype=torch.float32, device=segmenter.device))
         fused = segmenter.fused(image[None, None])
         tidy = tidied(sampled_label(fused, grid, "", step=2), label)
@@ -73,13 +67,16 @@ class _Trial:
         ]
 
 
-def calibrated(segmenter: Segmenter, cases: Sequence[Case], deadline: float = math.inf) -> Protocol:
-    """The model's protocol, brought nearer to that of the last few cases.
+def calibrated(
+    segmenter: Segmenter, samples: Sequence[Sample], deadline: float = math.inf
+) -> Protocol:
+    """The model's protocol, brought nearer to that of the last few samples.
 
-    Walls take the labels' thickness, if that plainly differs. Any other number changes only if
-    that improves the drafts of those cases, since the networks may have learned the same already.
-    Nothing more is tried after the `deadline`, which is by `time.monotonic`.
+    Walls move towards the labels' thickness. Any other number changes only if that improves the
+    drafts of those samples, since the networks may have learned the same already. Nothing more is
+    tried after the `deadline`, which is by `time.monotonic`.
     """
+    cases = [sample.region for sample in samples if sample.region]
     trials: list[_Trial] = []
     for case in reversed(cases[-_MOST_CASES:]):
         if (not trials or time.monotonic() < deadline) and (trial := _Trial.of(case, segmenter)):
@@ -88,7 +85,9 @@ def calibrated(segmenter: Segmenter, cases: Sequence[Case], deadline: float = ma
     if not trials:
         return parent
     drawn = {atrium: _measured([trial.label for trial in trials], atrium) for atrium in Atrium}
-    best = {a: _with(parent[a], wall_mm=_wall_mm(parent[a], drawn[a])) for a in Atrium}
+    by_patient = {sample.patient: sample.region for sample in samples if sample.region}
+    labels = list(map(_label_of, list(by_patient.values())[-_MOST_PATIENTS:]))
+    best = {a: _with(parent[a], wall_mm=_wall_mm(parent[a].wall_mm, labels, a)) for a in Atrium}
     top = dict.fromkeys(Atrium, -1.0)
 
     def attempt(name: str, value: Callable[[Atrium], Any]) -> None:
@@ -136,27 +135,51 @@ def calibrated(segmenter: Segmenter, cases: Sequence[Case], deadline: float = ma
     return _protocol(best)
 
 
-def _wall_mm(parent: Convention, drawn: Convention) -> float | None:
-    if parent.wall_mm and drawn.wall_mm and abs(parent.wall_mm - drawn.wall_mm) < _WALL_SPREAD_MM:
-        return parent.wall_mm
-    return drawn.wall_mm or parent.wall_mm
+def _label_of(case: Case) -> LabelMap:
+    grid = Grid.centred(as_shape(case.image.shape[::-1]), tuple(case.spacing[::-1]))
+    values = np.zeros(256, np.uint8)
+    # Structures that the person left out show as voxels with a choice of classes. A teacher's
+    # cavity then holds that side's protocol where it was, but its wall may be a mere remnant.
+    sets = np.flatnonzero(np.bincount(case.allowed.ravel())[:ANYTHING])
+    left_out = np.bitwise_or.reduce(sets[np.bitwise_count(sets) > 1])
+    known = [s for s in Structure if s in CAVITIES or not left_out & bits(s)]
+    values[[bits(structure) for structure in known]] = known
+    return LabelMap(values[case.allowed].T, grid.affine)
+
+
+def _wall_mm(parent: float | None, labels: Sequence[LabelMap], atrium: Atrium) -> float | None:
+    """The patients' mean. The parent counts as one more, unless it is plainly unlike them."""
+    drawn = [thickness_of(label, atrium) for label in labels if label.counts[atrium.wall]]
+    if not drawn:
+        return parent
+    if parent and abs(np.mean(drawn) - parent) < 2 * _WALL_SPREAD_MM / math.sqrt(len(drawn)):
+        drawn.append(parent)
+    return round(float(np.mean(drawn)), 2)
 
 
 def _measured(labels: Sequence[LabelMap], atrium: Atrium) -> Convention:
     """What the labels themselves show."""
     described = [describe(label, [atrium], COARSE_MM) for label in labels]
-    normals = [v.normal for each in described if (v := each.openings.get(VALVES[atrium]))]
+    normals = [
+        valve.normal
+        for label, each in zip(labels, described, strict=True)
+        if (valve := each.openings.get(VALVES[atrium])) and not _is_cropped(label, atrium)
+    ]
     lengths = [
         math.dist(end.centre, each.openings[vein].centre)
         for each in described
         for vein, end in each.ends.items()
     ]
-    walls = [thickness_of(label, atrium) for label in labels if label.counts[atrium.wall]]
     return Convention(
-        wall_mm=round(float(np.median(walls)), 2) if walls else None,
         valve_normal=tuple(np.mean(normals, axis=0).tolist()) if normals else None,
         reach_mm=min(round(float(np.mean(lengths)), 1), 60) if lengths else None,
     )
+
+
+def _is_cropped(label: LabelMap, atrium: Atrium) -> bool:
+    """Whether a cavity runs out of its slices. What is left of its valve may then face any way."""
+    sides = (label.voxels[[0, -1]], label.voxels[:, [0, -1]])
+    return any((side == atrium.cavity).any() for side in sides)
 
 
 def _with(convention: Convention, **changes: Any) -> Convention:

@@ -178,8 +178,7 @@ class Run:
         )
         if not distributed.rank():
             real = [each for each in samples if each.digest]
-            labelled = [each for each in real if not each.taught] or real
-            corrected = [each.region for each in labelled if each.region]
+            corrected = [each for each in real if not each.taught] or real
             if corrected and model.architecture.postprocessing == "anatomy":
                 protocol = with_cpu_fallback(
                     self.device,
