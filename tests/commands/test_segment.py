@@ -103,3 +103,11 @@ def test_help_loads_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "numpy", "pydantic"}
+
+
+def test_doctor_names_a_library_that_the_launcher_lacks(monkeypatch):
+    needs = ["numpy<1; extra == 'launcher'", "absent; extra == 'launcher'", "ray; extra == 'ray'"]
+    monkeypatch.setattr("importlib.metadata.requires", lambda name: needs)
+    result = command("doctor")
+    assert result.status == 2
+    assert "cannot work without numpy<1, absent." in result.out

@@ -4,21 +4,18 @@ import importlib.util
 import os
 import shutil
 import sqlite3
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 import torch
+from packaging.requirements import Requirement
 
 from biatrial.datasets.manifest import MANIFEST, find_manifest, read_manifest
 from biatrial.errors import BiatrialError
 from biatrial.segmentation.batch import load_segmenter
 from biatrial.segmentation.devices import choose_device, working_dtype
-from biatrial.simulation.phantoms import SITES, phantom
 from biatrial.volumes.files import read_scan
 from biatrial.workspace.catalogue import id_for
 from biatrial.workspace.sources import Folder
@@ -26,7 +23,7 @@ from biatrial.workspace.sources import Folder
 _LEAST_FREE_GB = 2
 _LEAST_SQLITE = (3, 35)
 _REINSTALL = "Install biatrial again, in a new environment, with the README's commands."
-_LAUNCHER = "monailabel.app"
+_TRIAL_SHAPE = (16, 96, 96)
 
 
 @dataclass(frozen=True)
@@ -39,22 +36,28 @@ class Finding:
 
 def check_install(device_name: str) -> Iterator[Finding]:
     """The libraries, the device and the starter."""
-    with ThreadPoolExecutor(1) as thread:  # importing MONAI Label takes seconds
-        launcher = thread.submit(_check_launcher)
-        yield from _check_core(device_name)
-        yield launcher.result()
+    yield from _check_core(device_name)
+    yield _check_launcher()
 
 
 def _check_launcher() -> Finding:
+    """By what is installed, since importing MONAI Label takes longer than all the rest."""
     if not importlib.util.find_spec("monailabel"):
         return Finding("MONAI Label is not installed, so use `biatrial serve` to start a server.")
-    tried = subprocess.run(
-        [sys.executable, "-c", f"import {_LAUNCHER}"], capture_output=True, text=True
-    )
-    if tried.returncode:
-        cause = tried.stderr.strip().rpartition("\n")[2]
-        return Finding(f"`monailabel start_server` cannot work: {cause}. {_REINSTALL}", True)
-    return Finding("The libraries for `monailabel start_server` load.")
+    needs = map(Requirement, metadata.requires("biatrial") or ())
+    lacking = [
+        f"{need.name}{need.specifier}"
+        for need in needs
+        if need.marker and need.marker.evaluate({"extra": "launcher"}) and not _is_met(need)
+    ]
+    if lacking:
+        cause = f"`monailabel start_server` cannot work without {', '.join(lacking)}."
+        return Finding(f"{cause} Install biatrial with its extra `launcher`.", is_fault=True)
+    return Finding("The libraries for `monailabel start_server` are installed.")
+
+
+def _is_met(need: Requirement) -> bool:
+    return any(each.version in need.specifier for each in metadata.distributions(name=need.name))
 
 
 def _check_core(device_name: str) -> Iterator[Finding]:
@@ -70,15 +73,19 @@ def _check_core(device_name: str) -> Iterator[Finding]:
     device = choose_device(device_name)
     if device.type == "cpu" and shutil.which("nvidia-smi") and not torch.cuda.is_available():
         yield Finding("This torch cannot use the NVIDIA GPU. For speed, install a CUDA build.")
-    scan, _ = phantom(1, SITES[1])
     try:
-        segmenter, began = load_segmenter(None, device_name), time.monotonic()
-        segmenter.segment(scan)
+        segmenter = load_segmenter(None, device_name)
+        noise = torch.randn(1, 1, *_TRIAL_SHAPE, device=device)
+        is_sound = bool(segmenter.fused(noise).isfinite().all())
     except BiatrialError as error:
         yield Finding(f"{error} {_REINSTALL}", is_fault=True)
     else:
         precision = str(working_dtype(device)).removeprefix("torch.")
-        yield Finding(f"A draft took {time.monotonic() - began:.1f} s, on {device} in {precision}.")
+        where = f"on {device} in {precision}"
+        if is_sound:
+            yield Finding(f"The starter's networks run {where}.")
+        else:
+            yield Finding(f"The starter gives no numbers {where}. {_REINSTALL}", is_fault=True)
 
 
 def check_studies(studies: Path, home: Path | None) -> Iterator[Finding]:

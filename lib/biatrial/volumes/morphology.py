@@ -1,8 +1,8 @@
 """Shape operations on masks, with sizes in millimetres."""
 
 import numpy as np
+import scipy  # which imports ndimage when it is first used
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from biatrial.volumes.grid import Grid, bounding_box
 from biatrial.volumes.structures import Atrium
@@ -13,7 +13,7 @@ Mask = NDArray[np.bool_]
 # No atrial wall is as thick as this, and most of a cavity is thicker.
 _THICK_MM = 10
 _THICK_SHARE = 0.1
-_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+_IN_PLANE = np.pad([[[0, 1, 0], [1, 1, 1], [0, 1, 0]]], ((1, 1), (0, 0), (0, 0)))
 
 
 def dice(one: Mask, other: Mask) -> float:
@@ -27,7 +27,7 @@ def grown(mask: Mask, grid: Grid, mm: float) -> Mask:
     reach = np.round(mm / grid.spacing).astype(int)
     result = np.zeros_like(mask)
     box = bounding_box(mask, reach)
-    result[box] = ndimage.maximum_filter(mask[box], 2 * reach + 1)
+    result[box] = scipy.ndimage.maximum_filter(mask[box], 2 * reach + 1)
     return result
 
 
@@ -53,7 +53,7 @@ def filled_in_plane(mask: Mask) -> Mask:
     result, box = mask.copy(order="K"), bounding_box(mask)
     if mask[box].size:
         outside = np.pad(~mask[box].T, ((0, 0), (1, 1), (1, 1)), constant_values=True)
-        numbers, _ = ndimage.label(outside, _IN_PLANE)
+        numbers, _ = scipy.ndimage.label(outside, _IN_PLANE)
         result[box] = (numbers != numbers[:, :1, :1])[:, 1:-1, 1:-1].T
     return result
 
@@ -62,7 +62,7 @@ def best_piece(mask: Mask, evidence: Mask) -> Mask:
     """The connected piece that holds the most evidence; failing any, the largest."""
     result = np.zeros_like(mask)
     box = bounding_box(mask)
-    pieces, count = ndimage.label(mask[box].T)
+    pieces, count = scipy.ndimage.label(mask[box].T)
     if count:
         overlap = np.bincount(pieces[evidence[box].T], minlength=count + 1)[1:]
         score = overlap if overlap.any() else np.bincount(pieces.ravel())[1:]
@@ -73,7 +73,7 @@ def best_piece(mask: Mask, evidence: Mask) -> Mask:
 def is_thick(mask: Mask, grid: Grid) -> bool:
     """Whether the mask is a body, like a cavity, rather than a shell, like a wall."""
     part = mask[bounding_box(mask, 1)]
-    core = ndimage.minimum_filter(part, np.ceil(_THICK_MM / grid.spacing).astype(int))
+    core = scipy.ndimage.minimum_filter(part, np.ceil(_THICK_MM / grid.spacing).astype(int))
     return bool(core.sum() > _THICK_SHARE * part.sum())
 
 
@@ -81,7 +81,7 @@ def distance_to(mask: Mask, grid: Grid) -> NDArray[np.float64]:
     """Millimetres from each voxel to the nearest voxel of the mask; infinite if it is empty."""
     if not mask.any():
         return np.full(mask.shape, np.inf)
-    return np.asarray(ndimage.distance_transform_edt(~mask, grid.spacing))
+    return np.asarray(scipy.ndimage.distance_transform_edt(~mask, grid.spacing))
 
 
 def signed_distance(mask: Mask, spacing: NDArray[np.float64], far: float) -> NDArray[np.float32]:
@@ -93,7 +93,9 @@ def signed_distance(mask: Mask, spacing: NDArray[np.float64], far: float) -> NDA
     if mask.any():
         box = bounding_box(np.atleast_3d(mask), np.resize(far / spacing + 1, 3))[: mask.ndim]
         part, half = mask[box], spacing.min() / 2
-        outside, inside = (ndimage.distance_transform_edt(side, spacing) for side in (~part, part))
+        outside, inside = (
+            scipy.ndimage.distance_transform_edt(side, spacing) for side in (~part, part)
+        )
         distance[box] = np.where(part, half - inside, outside - half).clip(-far, far)
     return distance
 
