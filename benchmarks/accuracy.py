@@ -6,7 +6,9 @@ Models are kept in FOLDER, so a second run only scores. The parts are the functi
 """
 
 import contextlib
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +21,13 @@ from benchmarks import data, sites
 from biatrial.anatomy.parts import parts_of
 from biatrial.datasets.folder import Example
 from biatrial.errors import NoAtriaError
-from biatrial.evaluation.metrics import dice, gross_error_ml, roughness, slices_with_holes
+from biatrial.evaluation.metrics import (
+    dice,
+    gross_error_ml,
+    gross_errors,
+    roughness,
+    slices_with_holes,
+)
 from biatrial.measurement.enhancement import Thresholds
 from biatrial.measurement.measurement import Measurement
 from biatrial.segmentation.batch import load_segmenter
@@ -29,24 +37,29 @@ from biatrial.training.progress import Budget
 from biatrial.training.recipe import load_recipe
 from biatrial.training.run import Run
 from biatrial.training.starter.build import KEPT_FROM_LOCALISER
-from biatrial.volumes.files import image_files, read_scan
+from biatrial.volumes.files import image_files, read_scan, write_volume
 from biatrial.volumes.labels import read_label
+from biatrial.volumes.morphology import distance_to
 from biatrial.volumes.origin import Origin
 from biatrial.volumes.schemes import Scheme
 from biatrial.volumes.structures import CAVITIES, Structure
 from biatrial.volumes.volume import LabelMap, Scan
 
 DRAWS = 3
-#: Minutes of training, by the number of corrections.
-MINUTES = {1: 2, 5: 5}
+CORRECTIONS = (0, 1, 5)
+_MENDED_AROUND_MM = 5
 SHIFTS = [(x, y, 0) for x, y in ((96, 0), (-96, 0), (0, 96), (0, -96), (68, 68), (-68, -68))]
 
 
-def tuned(out: Path, examples: Sequence[Example], minutes: float) -> Path:
+def tuned(out: Path, examples: Sequence[Example], minutes: float = 0) -> Path:
     """What `biatrial finetune` makes of the examples."""
     if not out.exists():
-        budget = Budget(seconds=60 * minutes)
-        Run(load_recipe("finetune"), budget, out, choose_device(), STARTER).learn(examples)
+        began, budget = time.perf_counter(), Budget(seconds=60 * minutes) if minutes else Budget()
+        lineage = Run(load_recipe("finetune"), budget, out, choose_device(), STARTER).learn(
+            examples
+        )
+        figures = [lineage.steps["members"], time.perf_counter() - began]
+        data.show(f"  {out.name}: steps, seconds", figures, 0)
     return out
 
 
@@ -60,14 +73,12 @@ def corrected(folder: Path, count: int, draw: int) -> Path | None:
     """The model after some corrections."""
     if not count:
         return None
-    return tuned(
-        folder / f"{count}-of-draw-{draw}", drawn("biatrial/pool", count, draw), MINUTES[count]
-    )
+    return tuned(folder / f"{count}-of-draw-{draw}", drawn("biatrial/pool", count, draw))
 
 
 def curve(folder: Path) -> None:
     """Dice and added path against the number of corrections."""
-    counts, rows = [0, *MINUTES], []
+    counts, rows = CORRECTIONS, []
     for count in counts:
         for draw in range(DRAWS):
             draft = data.drafting(corrected(folder, count, draw))
@@ -95,6 +106,40 @@ def curve(folder: Path) -> None:
     left.legend()
     right.set(title="Outline left to draw, metres")
     figure.savefig(folder / "learning.png", dpi=110)
+
+
+def five_minutes(folder: Path) -> None:
+    """What stopping early loses."""
+    longer = tuned(folder / "five-minutes", drawn("biatrial/pool", 5, 0), minutes=5)
+    for title, model in {
+        "stopping by itself": corrected(folder, 5, 0),
+        "5 minutes": longer,
+    }.items():
+        data.show(title, data.mean_dices(data.drafting(model), data.pairs("biatrial/test"))[:3])
+
+
+def gross_fixes(folder: Path) -> None:
+    """What a simulated annotator teaches who mends each gross error, and leaves all else."""
+    starter, examples = data.drafting(None), []
+    for number, example in enumerate(drawn("biatrial/pool", 5, 0)):
+        scan, true = example.read()
+        draft, grid = starter(scan), scan.grid
+        gross = np.any(
+            [gross_errors(draft.voxels == c, true.voxels == c, grid) for c in CAVITIES], 0
+        )
+        mended = np.where(distance_to(gross, grid) < _MENDED_AROUND_MM, true.voxels, draft.voxels)
+        paths = [folder / f"gross/{part}/{number}.nii.gz" for part in ("labels", "drafts")]
+        for label, path in zip((draft.with_voxels(mended), draft), paths, strict=True):
+            write_volume(label, path)
+        examples.append(replace(example, label=paths[0], scheme=None, draft=paths[1]))
+    models = (None, tuned(folder / "gross/model", examples), corrected(folder, 5, 0))
+    before, partly, fully = (
+        data.mean_dices(data.drafting(model), data.pairs("biatrial/test"))[:3] for model in models
+    )
+    data.show("From gross fixes alone: wall, RA, LA", partly)
+    data.show(
+        "  their share of the gain", (partly - before).sum() / (fully - before).sum(), 2, "0.7"
+    )
 
 
 def whole_scans(folder: Path) -> None:
@@ -159,10 +204,10 @@ def mirrored(folder: Path) -> None:
         print(f"{name} swapped: {len(scans) - silent} of {len(scans)}")
 
 
-def protocol(folder: Path, count: int = 5, minutes: float = 5) -> None:
+def protocol(folder: Path, count: int = 5) -> None:
     """Labels of the LA alone, with more of the veins."""
-    model = tuned(folder / f"left-atrium-{count}", drawn("left-atrium/pool", count, 0), minutes)
-    for title, each in {"starter": None, f"{count} LA labels, {minutes} minutes": model}.items():
+    model = tuned(folder / f"left-atrium-{count}", drawn("left-atrium/pool", count, 0))
+    for title, each in {"starter": None, f"{count} LA labels": model}.items():
         draft = data.drafting(each)
         own, other = (
             data.mean_dices(draft, data.pairs(f"{s}/test")) for s in ("left-atrium", "biatrial")
@@ -171,13 +216,13 @@ def protocol(folder: Path, count: int = 5, minutes: float = 5) -> None:
 
 
 def other_sites(folder: Path) -> None:
-    """Three corrections and one minute at each simulated site."""
+    """Three corrections at each simulated site."""
     for site in sites.SITES:
         examples = sites.written(drawn("biatrial/pool", 3, 0), site, folder / f"{site} scans")
         cases = [sites.as_at(site, *pair) for pair in data.pairs("biatrial/test")]
         before, after = (
             data.mean_dices(data.drafting(model), cases)[:3]
-            for model in (None, tuned(folder / site, examples, 1))
+            for model in (None, tuned(folder / site, examples))
         )
         data.show(f"{site}: wall, RA, LA before, and after", [*before, *after])
 
@@ -206,13 +251,15 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "curve": curve,
     "anatomy": anatomy,
     "anatomy-after-5": lambda folder: anatomy(folder, corrected(folder, 5, 0)),
+    "five-minutes": five_minutes,
+    "gross-fixes": gross_fixes,
     "parts": parts,
     "mirrored": mirrored,
     "whole-scans": whole_scans,
     "measures": measures,
     "protocol": protocol,
     "sites": other_sites,
-    "protocol-30": lambda folder: protocol(folder, 30, 30),
+    "protocol-30": lambda folder: protocol(folder, 30),
 }
 
 

@@ -7,6 +7,8 @@ NNUNET_BIN is set (see `benchmarks.peer`), and the GPU's rows are measured if th
 """
 
 import copy
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -24,7 +26,7 @@ from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import actions, data, peer
-from benchmarks.accuracy import drawn
+from benchmarks.accuracy import drawn, tuned
 from benchmarks.actions import timed
 from benchmarks.data import show
 from benchmarks.memory import peak_gb
@@ -35,11 +37,13 @@ from biatrial.segmentation.devices import CPU, choose_device, working_dtype
 from biatrial.segmentation.model import STARTER, Model
 from biatrial.segmentation.pipeline import Location, Segmenter, network_input
 from biatrial.segmentation.regions import region_around
+from biatrial.segmentation.scouting import SLICE_STEP, scouted
 from biatrial.training.patches import draw_patch
 from biatrial.training.progress import Budget
 from biatrial.training.recipe import load_recipe
 from biatrial.training.run import Run
 from biatrial.volumes.files import read_scan, write_volume
+from biatrial.volumes.resample import resample
 from biatrial.volumes.volume import Scan
 
 ROUNDS = 3
@@ -123,10 +127,10 @@ def against_plain(folder: Path) -> float:
         seconds = [warm(file_to_file(starter, out), 5), warm(file_to_file(paper, out), 1)]
         with plain_pytorch(paper) as model:
             rounds.append([*seconds, warm(file_to_file(model, out), 1)])
-    ours, tuned, plain = np.transpose(rounds)
+    ours, compiled, plain = np.transpose(rounds)
     show("Seconds: default model; paper size, tuned; paper size, plain", np.median(rounds, 0))
     show("Default model, times faster than plain paper size, each round", plain / ours, 1, "60")
-    show("Paper size on our path, times faster than plain, each round", plain / tuned, 1, "4")
+    show("Paper size on our path, times faster than plain, each round", plain / compiled, 1, "10")
 
     fast = data.mean_dices(Segmenter(starter, CPU).segment, data.pairs("biatrial/test"))
     with plain_pytorch(starter) as model:
@@ -163,13 +167,31 @@ def served(folder: Path) -> float:
 
 
 def on_device(folder: Path, device: torch.device) -> None:
-    """A draft, and what 20 seconds learn from the first draw's five corrections."""
+    """A draft, and the first draw's five corrections."""
     draft = file_to_file(Model.load(), folder / "a.nii.gz", device)
     show(f"On {device}: seconds for a draft", warm(draft, 9), 2, "0.2 on an H100")
-    run = Run(load_recipe("finetune"), Budget(seconds=20), folder / "quick", device, STARTER)
-    steps = run.learn(drawn("biatrial/pool", 5, 0)).steps["members"]
-    scores = data.mean_dices(data.drafting(run.out), data.pairs("biatrial/test"))[:3]
-    show(f"  five corrections, 20 s, {steps} steps: wall, RA, LA", scores, 3, "as in 5 CPU minutes")
+    tuned(folder / "five corrections", drawn("biatrial/pool", 5, 0))
+
+
+def ensemble() -> None:
+    """The twelve networks at full size. They are untrained, so the starter scouts for them.
+
+    One member of each kind is timed on four whole slices, as they all cost the same.
+    """
+    model, scan = Model.untrained(load_recipe("ensemble12").architecture), data.whole_scan()
+    whole, starter = scan.grid.axial(model.architecture.spacing_mm), Segmenter(Model.load(), CPU)
+    image = network_input(scan, whole)
+    label = torch.from_numpy(resample(starter.segment(scan), whole).voxels.T.copy())
+    known = functional.one_hot(label[::SLICE_STEP].long()).movedim(3, 0).float()
+    near = image[:, :, *scouted(lambda _: known, image, whole)[::-1]].contiguous()
+    kinds = [member.eval() for member in list(model.members.values())[:4]]
+    ours = 3 * sum(timed(partial(runtime.in_pytorch, each, near), 1) for each in kinds)
+    ours += timed(partial(runtime.in_pytorch, kinds[0], image[:, :, ::SLICE_STEP]), 1)
+    with torch.no_grad():
+        kinds = [each.to(memory_format=torch.contiguous_format) for each in kinds]
+        plain = sum(timed(partial(each, image[:, :, :4]), 1) for each in kinds)
+    plain *= 3 * whole.shape[2] / 4
+    show("The ensemble's seconds: ours, plain; times faster", [ours, plain, plain / ours], 1, "10")
 
 
 def loading_share(folder: Path) -> float:
@@ -199,7 +221,11 @@ def main(peers: bool = True) -> None:
         show("", [], 2, "Goal")
         starts = [actions.command("segment", source, "--out", folder / str(n)) for n in range(3)]
         show("Seconds for `biatrial --help`", actions.command("--help"), 2, "0.4")
-        show("Seconds for `biatrial segment`, cold", cold := float(np.median(starts)), 2, "5")
+        cold = float(np.median(starts))
+        importing = timed(partial(subprocess.run, [sys.executable, "-c", "import torch"]))
+        show(
+            "Seconds for `biatrial segment`, cold; for importing torch", [cold, importing], 2, "+2"
+        )
         began = time.perf_counter()
         fifty = peak_gb("segment", folder / "many", "--out", folder / "fifty")
         each = (time.perf_counter() - began) / 50
@@ -212,6 +238,7 @@ def main(peers: bool = True) -> None:
         show("Peak GB: 5 scans; 50", [five, fifty], 2, "flat")
         if peers:
             ours = against_plain(folder)
+            ensemble()
             if peer.is_installed():
                 against_nnunet(folder, ours, cold)
         show(

@@ -1,8 +1,12 @@
-"""Eight simulated annotators, training, and a server that is killed at random; then 2,000 scans.
+"""Eight simulated annotators, a reviewer, training, and a server that is killed at random.
+
+Half of them send what 3D Slicer does and half what the editor does, and one of those also reads
+scans a second time.
 
 python -m benchmarks.team [--minutes 10] [--kills 20]
 """
 
+import base64
 import random
 import tempfile
 import threading
@@ -18,10 +22,17 @@ import typer
 
 from benchmarks import data
 from benchmarks.servers import REPOSITORY, Server
+from biatrial.annotation.rereading import ask_for, pairs_in
+from biatrial.segmentation.model import STARTER
+from biatrial.volumes.files import read_scan, write_volume
 from biatrial.volumes.labels import read_label
+from biatrial.volumes.rle import to_rle
+from biatrial.workspace.users import Role
 from biatrial.workspace.workspace import Workspace
 
-ANNOTATORS = 8
+IN_SLICER, IN_EDITOR = (["a", "b", "c", "d"], ["e", "f", "g", "second"])
+SITES, SCANS = 5, 400
+PASSWORD = "a simulated person's"
 SCAN, LABEL = (REPOSITORY / f"sample-data/{part}/phantom-1.nii.gz" for part in ("images", "labels"))
 
 
@@ -29,77 +40,120 @@ SCAN, LABEL = (REPOSITORY / f"sample-data/{part}/phantom-1.nii.gz" for part in (
 class Record:
     """What the clients were told."""
 
-    url: str
+    server: Server
+    tokens: dict[str, str]
     ending: threading.Event = field(default_factory=threading.Event)
     statuses: list[int] = field(default_factory=list)
     leased: list[str] = field(default_factory=list)
     acknowledged: list[tuple[str, int, str]] = field(default_factory=list)
+    read_again: set[str] = field(default_factory=set)
+    approved: set[str] = field(default_factory=set)
     info_seconds: list[float] = field(default_factory=list)
 
-    def ask(
-        self, client: httpx2.Client, method: str, path: str, **options: Any
-    ) -> httpx2.Response | None:
-        """Try until the server answers, or the run ends."""
+    def ask(self, name: str, method: str, path: str, **options: Any) -> httpx2.Response:
+        """Try until the server answers. When the run ends, so does the thread."""
+        headers = {"Authorization": f"Bearer {self.tokens[name]}"}
         while not self.ending.is_set():
             try:
-                reply = client.request(method, self.url + path, **options)
+                reply = httpx2.request(
+                    method, self.server.url + path, headers=headers, timeout=120, **options
+                )
             except httpx2.TransportError:
                 time.sleep(0.3)
             else:
                 self.statuses.append(reply.status_code)
                 return reply
-        return None
+        raise SystemExit
 
-    def annotate(self, name: str) -> None:
+    def in_slicer(self, name: str) -> None:
         """Take a scan, get its draft, think, submit, and press Train."""
-        client = httpx2.Client(timeout=120)
-        while sample := self.ask(
-            client, "POST", "/activelearning/recommended", json={"client_id": name}
-        ):
-            self.leased.append(scan := sample.json()["id"])
-            self.ask(client, "POST", "/infer/biatrial", params={"image": scan})
+        form = {"data": {"params": "{}"}, "files": {"label": (LABEL.name, LABEL.read_bytes())}}
+        while scan := self.ask(name, "POST", "/activelearning/recommended").json()["id"]:
+            self.leased.append(scan)
+            self.ask(name, "POST", "/infer/biatrial", params={"image": scan})
             self.ending.wait(random.uniform(5, 25))
-            form = {
-                "data": {"params": f'{{"client_id": "{name}"}}'},
-                "files": {"label": (LABEL.name, LABEL.read_bytes())},
-            }
-            if reply := self.ask(client, "PUT", "/datastore/label", params={"image": scan}, **form):
-                self.acknowledged.append((scan, reply.json()["revision"], name))
-            self.ask(client, "POST", "/train/biatrial", json={"minutes": 0.2})
+            reply = self.ask(name, "PUT", "/datastore/label", params={"image": scan}, **form)
+            self.acknowledged.append((scan, reply.json()["revision"], name))
+            self.ask(name, "POST", "/train/biatrial", json={"minutes": 0.2})
 
-    def watch(self) -> None:
+    def in_editor(self, name: str) -> None:
+        """Open the next scan, let the walls follow an edit, autosave, think, and submit."""
+        label = base64.b64encode(to_rle(read_label(LABEL).reoriented("LPS"))).decode()
+        while scan := self.ask(name, "POST", "/api/next").json()["id"]:
+            opened = self.ask(name, "POST", "/api/open", params={"scan": scan}).json()
+            given, checkout = opened["given"], {"checkout": opened["checkout"]}
+            stroke = {"label": label, "before": given["label"], "drawn": given["painted"]}
+            self.ask(name, "PUT", "/api/tools/follow", params={"scan": scan}, json=stroke)
+            edits = given | {"label": label, "minutes": 1}
+            self.ask(name, "PUT", "/api/autosave", params=checkout, json=edits | {"sequence": 1})
+            self.ending.wait(random.uniform(5, 25))
+            edits["sequence"] = 2
+            saved = self.ask(name, "PUT", "/api/label", params=checkout, json=edits).json()
+            if opened["is_blind"]:
+                self.read_again.add(scan)
+            else:
+                self.leased.append(scan)
+                self.acknowledged.append((scan, saved["revision"], name))
+
+    def review(self, name: str) -> None:
+        """Look at a label and approve it, and have some more read again."""
+        while not self.ending.wait(10):
+            ask_for(Workspace(self.server.studies), "second", 0.1, 0, True, False, 0)
+            self.ask(name, "GET", "/api/review/queue")
+            for scan, revision, _ in self.acknowledged[-1:]:
+                self.ask(name, "GET", "/api/review", params={"scan": scan})
+                given = {"revision": revision, "decision": "approved"}
+                reply = self.ask(name, "POST", "/api/review", params={"scan": scan}, json=given)
+                self.approved |= {scan} if reply.is_success else set()
+
+    def watch(self, name: str) -> None:
         """Poll as 3D Slicer does, but more often."""
-        client = httpx2.Client(timeout=120)
-        while reply := self.ask(client, "GET", "/info/"):
-            self.info_seconds.append(reply.elapsed.total_seconds())
-            time.sleep(0.25)
+        while not self.ending.wait(0.25):
+            self.info_seconds.append(self.ask(name, "GET", "/info/").elapsed.total_seconds())
 
 
-def studies_of(folder: Path, count: int) -> Path:
-    """Many links to one phantom."""
-    folder.mkdir()
-    for number in range(count):
-        (folder / f"scan-{number:04}.nii.gz").symlink_to(SCAN)
-    return folder
+def set_up(studies: Path) -> dict[str, str]:
+    """Sites that each have a model of their own, and their people. Returns each one's token."""
+    scan = read_scan(SCAN)
+    for number in range(SCANS):
+        other = scan.with_voxels(np.int16(scan.voxels + number))
+        write_volume(other, studies / f"site-{number % SITES}/{number}.nii.gz")
+    workspace, tokens = Workspace(studies), {}
+    workspace.versions.begin()
+    for site in range(1, SITES):
+        workspace.versions.serve(workspace.versions.add(STARTER), [f"site-{site}"])
+    for name in ("reviewer", *IN_SLICER, *IN_EDITOR):
+        workspace.users.add(name, PASSWORD, Role.ADMIN)
+        tokens[name] = workspace.users.log_in(name, PASSWORD)
+    return tokens
+
+
+def peak_gb(server: Server) -> float:
+    """Of the server's own process, on Linux."""
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
 
 
 def stress(folder: Path, minutes: float, kills: int) -> None:
     """Count what was lost."""
-    with Server(studies_of(folder / "busy", 500), folder / "log") as server:
-        record, began = Record(server.url), time.monotonic()
-        people = [
-            threading.Thread(target=record.annotate, args=(f"a{n}",)) for n in range(ANNOTATORS)
-        ]
-        for thread in (threads := [*people, threading.Thread(target=record.watch)]):
+    tokens, peaks = set_up(folder / "studies"), []
+    with Server(folder / "studies", folder / "log") as server:
+        record, began = Record(server, tokens), time.monotonic()
+        roles = [(record.in_slicer, name) for name in IN_SLICER]
+        roles += [(record.in_editor, name) for name in IN_EDITOR]
+        roles += [(record.review, "reviewer"), (record.watch, "reviewer")]
+        for thread in (threads := [threading.Thread(target=r, args=(n,)) for r, n in roles]):
             thread.start()
         for moment in sorted(random.uniform(0, 60 * minutes) for _ in range(kills)):
             time.sleep(max(began + moment - time.monotonic(), 0))
+            peaks.append(peak_gb(server))
             server.kill()
             server.start()
         time.sleep(max(began + 60 * minutes - time.monotonic(), 0))
         record.ending.set()
         for thread in threads:
             thread.join()
+        peaks.append(peak_gb(server))
 
     workspace, expected, lost = Workspace(server.studies), read_label(LABEL).digest(), 0
     for name, number, author in record.acknowledged:
@@ -111,34 +165,23 @@ def stress(folder: Path, minutes: float, kills: int) -> None:
     print(
         f"{len(record.acknowledged)} labels acknowledged, {lost} lost; {twice} scans leased twice"
     )
+    kept = {scan.id for scan, _, _ in pairs_in(workspace)}
+    print(f"{len(record.read_again)} second readings, {len(record.read_again - kept)} lost")
+    locked = {workspace.scans.by_key(key).id for key in workspace.reviews.standing()}
+    print(f"{len(record.approved)} approvals, {len(record.approved - locked)} lost")
     print(f"replies: {dict(Counter(record.statuses))}; models: {len(workspace.versions.all())}")
     data.show(
         "/info/, ms: median, 95th percentile",
         np.percentile(record.info_seconds, (50, 95)) * 1000,
         0,
     )
-
-
-def large(folder: Path) -> None:
-    """Times with 2,000 scans, while drafts are made in the background."""
-    began = time.monotonic()
-    with Server(studies_of(folder / "large", 2000), folder / "log") as server:
-        data.show("2,000 scans: start-up, s", time.monotonic() - began, 1)
-        client = httpx2.Client(base_url=server.url)
-        for method, path in (
-            ("POST", "/activelearning/recommended"),
-            ("GET", "/api/worklist"),
-            ("GET", "/info/"),
-        ):
-            seconds = [client.request(method, path).elapsed.total_seconds() for _ in range(20)]
-            data.show(f"  {path}, s: median, worst", [np.median(seconds), max(seconds)])
+    data.show("The server's peak memory, GB", max(peaks), 1, "3")
 
 
 def main(minutes: float = 10, kills: int = 20) -> None:
-    """Run both."""
+    """Run it."""
     random.seed(0)
     with tempfile.TemporaryDirectory() as folder:
-        large(Path(folder))
         stress(Path(folder), minutes, kills)
 
 

@@ -65,11 +65,16 @@ def added_path_mm(draft: Mask, corrected: Mask, grid: Grid) -> float:
     return float(np.count_nonzero(after & ~before) * np.delete(grid.spacing, across).mean())
 
 
-def gross_error_ml(predicted: Mask, true: Mask, grid: Grid) -> float:
+def gross_errors(predicted: Mask, true: Mask, grid: Grid) -> Mask:
     """The wrong voxels that lie more than 2.5 mm from the true surface: those worth correcting."""
-    box = bounding_box(predicted | true, 1)
-    away = distance_to(true[box], grid) + distance_to(~true[box], grid)
-    return float(np.count_nonzero((predicted != true)[box] & (away > _GROSS_MM)) * grid.voxel_ml)
+    box, wrong = bounding_box(predicted | true, 1), predicted != true
+    wrong[box] &= distance_to(true[box], grid) + distance_to(~true[box], grid) > _GROSS_MM
+    return np.asarray(wrong)
+
+
+def gross_error_ml(predicted: Mask, true: Mask, grid: Grid) -> float:
+    """Their volume."""
+    return float(np.count_nonzero(gross_errors(predicted, true, grid)) * grid.voxel_ml)
 
 
 def slices_with_holes(mask: Mask) -> int:

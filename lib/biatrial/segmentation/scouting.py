@@ -16,7 +16,7 @@ from biatrial.segmentation.model import Model
 from biatrial.volumes.grid import Box, Grid
 from biatrial.volumes.volume import LabelMap
 
-_SLICE_STEP = 4
+SLICE_STEP = 4
 _MARGIN_MM = np.array([14, 14, 10])
 _LEAST_WORTHWHILE_MM = 250
 
@@ -30,8 +30,8 @@ def is_worth_scouting(model: Model, whole: Grid) -> bool:
 
 def scouted(member: Callable[[Tensor], Tensor], image: Tensor, whole: Grid) -> Box | None:
     """A box of `whole` around the atria that one member finds in its image, if it finds any."""
-    probabilities = member(image[:, :, ::_SLICE_STEP])
-    sparse = Grid((*whole.shape[:2], probabilities.shape[1]), whole.affine * (1, 1, _SLICE_STEP, 1))
+    probabilities = member(image[:, :, ::SLICE_STEP])
+    sparse = Grid((*whole.shape[:2], probabilities.shape[1]), whole.affine * (1, 1, SLICE_STEP, 1))
     atria = largest_pair(sampled_label(probabilities, sparse, "", step=2))
     if atria.is_empty:
         return None
