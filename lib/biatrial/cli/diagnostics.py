@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 from packaging.requirements import Requirement
 
-from biatrial.datasets.manifest import MANIFEST, find_manifest, read_manifest
+from biatrial.datasets.manifest import MANIFEST, read_tables, tables_in
 from biatrial.errors import BiatrialError
 from biatrial.segmentation.batch import load_segmenter
 from biatrial.segmentation.devices import choose_device, working_dtype
@@ -106,7 +106,7 @@ def check_studies(studies: Path, home: Path | None) -> Iterator[Finding]:
         yield Finding(f"{studies}: it holds no scans. Add NIfTI, NRRD or DICOM.", is_fault=True)
 
     try:
-        manifest = read_manifest(find_manifest(studies))
+        manifest = read_tables(studies, tables_in(studies))
     except BiatrialError as error:
         yield Finding(str(error), is_fault=True)
     else:

@@ -89,15 +89,16 @@ class Training:
         return self.jobs.start(Job(trainer, options, self._device), work)
 
     def start_if_due(self) -> None:
-        """Start, if as many corrections have come in as the settings ask for."""
+        """Start, if as many corrections, or approvals, have come in as the settings ask for."""
         if every := self._settings.train_every:
             job = self.jobs.latest
             since = job.started if job else self._workspace.versions.all()[-1].created
-            revisions = [
-                status.revision
-                for status in usable(self._worklist.all(), self._settings.approved_only)
+            approved_only = self._settings.approved_only
+            events = [
+                status.review if approved_only else status.revision
+                for status in usable(self._worklist.all(), approved_only)
             ]
-            if sum(each.created > since for each in revisions if each) >= every:
+            if sum(each.created > since for each in events if each) >= every:
                 with suppress(BiatrialError):  # it is running, or the worklist names the cause
                     self.start()
 
@@ -135,7 +136,7 @@ class Training:
     def _fine_tune(self, job: Job) -> Callable[[], list[str]]:
         plan = self.plan(job.options["minutes"])
         try:  # a script may train while a server runs
-            with filelock.FileLock(self._workspace.home / "training.lock", timeout=5):
+            with filelock.FileLock(self._workspace.training_lock, timeout=5):
                 return partial(self._serve, job, plan, self._run(job, plan))
         except filelock.Timeout:
             raise BusyError("Another program is training in this workspace. Wait for it.") from None
