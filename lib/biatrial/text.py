@@ -12,3 +12,8 @@ def normalised_name(text: str) -> str:
 def printable(name: str) -> str:
     """A file's name as text, even if its bytes are not UTF-8."""
     return os.fsencode(name).decode(errors="replace")
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as `1 scan` and `2 scans`."""
+    return f"{count} {noun}{'s' * (count != 1)}"

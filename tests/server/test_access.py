@@ -1,11 +1,15 @@
 import json
 import ssl
 import subprocess
+import time
 
 import httpx2
 import pytest
+from fastapi.testclient import TestClient
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from benchmarks.servers import Server
+from biatrial.server.application import create_app
 from biatrial.server.guard import MAX_REQUEST_BYTES, MAX_UPLOAD_BYTES
 from tests.support import command, scan_file, truth
 
@@ -74,6 +78,38 @@ def test_only_an_admin_chooses_the_model_or_reads_the_log(team, name, status):
     assert team.get("/logs/").status_code == status
 
 
+def test_a_login_lasts_a_week(team, monkeypatch):
+    log_in(team, "ann")
+    now = time.time()
+    for days, status in ((6.9, 200), (7.1, 401)):
+        monkeypatch.setattr("time.time", lambda days=days: now + days * 24 * 3600)
+        assert team.get("/info/").status_code == status
+
+
+def test_two_users_never_differ_by_case_alone(team):
+    result = command("users", "add", team.studies, "Ann", "--password", PASSWORD)
+    assert (result.status, "ann is already a user" in result.err) == (2, True)
+
+
+def test_turning_logins_off_never_opens_a_server_that_is_on_the_network(team):
+    public = TestClient(create_app(team.loop, public=True), "http://localhost")
+    command("users", "off", team.studies)
+    assert (team.get("/info/").status_code, public.get("/info/").status_code) == (200, 401)
+
+
+def test_behind_a_proxy_that_ends_tls(team):
+    proxied = TestClient(ProxyHeadersMiddleware(team.app, "testclient"), "http://atria.test")
+    proxied.headers.update({"Origin": "https://atria.test", "X-Forwarded-Proto": "https"})
+    proxied.headers["X-Forwarded-For"] = "192.0.2.7"
+    login = proxied.post("/auth/token", data={"username": "ann", "password": PASSWORD})
+    assert "Secure" in login.headers["set-cookie"]
+    token = {"Authorization": f"Bearer {login.json()['access_token']}"}
+    scan = proxied.post("/activelearning/first", headers=token).json()["id"]
+    for address, status in (("192.0.2.8", 401), ("192.0.2.7", 200)):
+        reply = proxied.get(f"/datastore/image?image={scan}", headers={"X-Forwarded-For": address})
+        assert reply.status_code == status
+
+
 def test_wrong_passwords_are_slowed_down(team):
     statuses = [log_in(team, "ann", "a wrong guess") for _ in range(6)]
     assert statuses == [401] * 5 + [429]
@@ -128,6 +164,8 @@ def test_tls(studies, tmp_path):
     subprocess.run(
         [*request.split(), "-out", files[0], "-keyout", files[1]], check=True, capture_output=True
     )
+    swapped = command("serve", studies, "--tls", *files[::-1])
+    assert (swapped.status, "in that order" in swapped.err) == (2, True)
     server, trusted = (
         Server(studies, tmp_path / "log", ("--tls", *files)),
         ssl.create_default_context(cafile=files[0]),

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import time
 
 import pytest
 
@@ -173,6 +174,18 @@ def test_a_person_gets_the_scan_they_hold_until_something_releases_it(small, peo
     assert (states(), next_for("bo")) == (["new"] * 3, "c")
     command("users", "remove", small.studies, "bo")
     assert states() == ["new"] * 3
+
+
+def test_editing_renews_a_lease(small, monkeypatch):
+    tab, now = Tab(small, "a"), time.time()
+
+    def state_after(minutes):
+        monkeypatch.setattr("time.time", lambda: now + minutes * 60)
+        return small.worklist()["a"]["state"]
+
+    assert state_after(50) == "taken"
+    tab.paint()
+    assert [state_after(100), state_after(120)] == ["taken", "drafted"]
 
 
 def test_logins_stay_on_without_users_and_a_password_can_be_changed(small, people):

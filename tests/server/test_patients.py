@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from biatrial.segmentation.model import read_description
+from biatrial.volumes.files import read_scan
 from biatrial.workspace.workspace import Workspace
 from tests.server.clients import as_upload
 from tests.server.team import Tab, small_label, small_scan, small_studies
@@ -55,6 +57,30 @@ def test_a_table_in_a_subfolder_locks_its_scans_too(open_site, tmp_path):
     assert "north/scans.csv, line 2: x has another row" in site.post("/train/biatrial").text
 
 
+def test_neither_a_scan_that_is_set_aside_nor_an_unsubmitted_edit_is_learned_from(
+    open_site, tmp_path
+):
+    site = labelled(open_site, tmp_path, None)
+    site.post("/api/set-aside?scan=b&reason=motion")
+    Tab(site, "a").paint()
+    assert planned(site) == ["ac", ""]
+    assert same(site.loop.training.plan(1).training[0].read()[1], small_label())
+
+
+def test_finetune_never_learns_from_a_locked_patient_even_through_a_teacher(tmp_path):
+    data, model = tmp_path / "data", small_studies(tmp_path / "s") / ".biatrial/models/1"
+    for number, name in enumerate(["free", "locked", "their-other", "unlabelled"], start=30):
+        saved(small_scan(number), data / f"images/{name}.nii")
+    for name in ("free", "locked", "their-other"):
+        saved(small_label(), data / f"labels/{name}.nii")
+    rows = "free,1,\nlocked,2,test\ntheir-other,02,\nunlabelled,2,\n"
+    (data / "scans.csv").write_text(f"id,patient,split\n{rows}")
+    options = ("--model", model, "--teacher", model, "--steps", 1)
+    assert command("finetune", data, "--out", tmp_path / "m", *options).status == 0
+    before, after = (set(read_description(each).lineage.scans) for each in (model, tmp_path / "m"))
+    assert after - before == {read_scan(data / "images/free.nii").digest()}
+
+
 def test_a_row_keeps_its_scan_through_a_rename(open_site, tmp_path):
     site = labelled(open_site, tmp_path, "id,site,split\na,North,test\n")
     (tmp_path / "a.nii").rename(tmp_path / "z.nii")
@@ -98,7 +124,7 @@ def test_a_later_split_is_followed_and_what_it_spoils_is_said(open_site, tmp_pat
     warning = "Model 3 is contaminated: it or an ancestor learned from 1 scan now locked"
     assert warning in site.versions()[2]["summary"][-1]
     assert warning in command("models", site.studies, "--export", 3, tmp_path / "out").err
-    assert "Model 4 is contaminated" in site.train()["details"][-1]
+    assert "Model 4 is contaminated" in " ".join(site.train()["details"])
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from biatrial.errors import NotFoundError
+from biatrial.text import counted
 from biatrial.workspace.records import ScanRecord
 from biatrial.workspace.versions import Version
 from biatrial.workspace.withdrawals import Withdrawals
@@ -57,9 +58,13 @@ class Models:
 
     def serve(self, number: int, site: str | None = None) -> None:
         """Serve a version at one site, or everywhere."""
-        if site is not None and site not in (sites := self.by_site()):
-            raise NotFoundError(f"There is no site {site!r}. The sites are {', '.join(sites)}.")
-        self._versions.serve(number, None if site is None else [site])
+        if site is None:
+            self._versions.serve(number)
+        elif named := [each for each in self.by_site() if each.casefold() == site.casefold()]:
+            self._versions.serve(number, named)
+        else:
+            sites = ", ".join(self.by_site())
+            raise NotFoundError(f"There is no site {site!r}. The sites are {sites}.")
 
     @property
     def is_frozen(self) -> bool:
@@ -89,13 +94,14 @@ class Models:
         warnings = []
         if locked:
             warnings.append(
-                f"Model {number} is contaminated: it or an ancestor learned from {_scans(locked)} "
-                "now locked for testing. Do not report its scores on them."
+                f"Model {number} is contaminated: it or an ancestor learned from "
+                f"{counted(locked, 'scan')} now locked for testing. Do not report its scores on "
+                "them."
             )
         if withdrawn:
             warnings.append(
-                f"Model {number} or an ancestor learned from {_scans(withdrawn)} for which "
-                "consent has since been withdrawn."
+                f"Model {number} or an ancestor learned from {counted(withdrawn, 'scan')} for "
+                "which consent has since been withdrawn."
             )
         return warnings
 
@@ -114,7 +120,3 @@ class Models:
                 or ["It was not trained in this workspace, and has not been judged there."]
             ),
         )
-
-
-def _scans(count: int) -> str:
-    return f"{count} scan{'s' * (count != 1)}"

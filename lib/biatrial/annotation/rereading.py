@@ -38,17 +38,14 @@ def ask_for(
 
     Args:
         workspace: the team's.
-        reader: a user. One who is limited gets only scans that are assigned to them.
+        reader: a user, since only a login can keep a reader blind. One who is limited gets only
+            scans that are assigned to them.
         share: from 0 to 1. It is rounded up.
         seed: of the choice.
         from_draft: whether they begin from a draft, or from nothing.
         own: whether to choose among the scans that they have labelled, or among the others.
         days: how long after their own label a person may read it again.
     """
-    if reader not in [user.name for user in workspace.users.all()]:
-        raise NotFoundError(
-            f"There is no user {reader!r}, and only a login can keep a reader blind."
-        )
     newest, assignments = workspace.revisions.newest(), workspace.assignments
     allowed = assignments.all().get(reader, ()) if assignments.is_limited(reader) else None
     asked = {each.scan for each in workspace.second_readings.all() if each.reader == reader}
@@ -58,6 +55,8 @@ def ask_for(
         is_open = scan.set_aside is None and (allowed is None or scan in allowed)
         if is_open and scan.key in newest and (scan.key in labelled_at) == own:
             sites[scan.site].append(scan)
+    if not newest:
+        raise NotFoundError("No scan has a label yet, so there is none to read again.")
     if not sites:
         raise NotFoundError(
             f"{reader} has labelled no scan. Leave out --own to read other people's again."

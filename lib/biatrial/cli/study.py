@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from biatrial.cli.options import Seed, Studies, WorkspaceFolder
 from biatrial.errors import BiatrialError
+from biatrial.text import counted
 
 commands = typer.Typer()
 
@@ -33,7 +34,7 @@ def assign(
     opened = Workspace(studies, workspace, create=False)
     theirs = assign(opened, name, site or (), scans or (), only, clear)
     limit = ", and sees no others" if opened.assignments.is_limited(name) else ""
-    typer.echo(f"{name} has {len(theirs)} scans{limit}.")
+    typer.echo(f"{name} has {counted(len(theirs), 'scan')}{limit}.")
 
 
 @commands.command()
@@ -57,11 +58,13 @@ def reread(
     from biatrial.workspace.workspace import Workspace
 
     opened = Workspace(studies, workspace, create=False)
+    opened.users.require(name)
     if cancel:
         opened.second_readings.cancel(name)
     for scan in () if cancel else ask_for(opened, name, share, seed, draft, own, after_days):
         typer.echo(f"{scan.id}\t{scan.site}")
-    typer.echo(f"{name} has {len(opened.second_readings.pending(name))} scans to read again.")
+    pending = counted(len(opened.second_readings.pending(name)), "scan")
+    typer.echo(f"{name} has {pending} to read again.")
 
 
 @commands.command()
@@ -90,4 +93,5 @@ def snapshot(
         take_snapshot(loop, name, getpass.getuser())
     for each, alteration in snapshots_in(loop):
         taken = time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created))
-        typer.echo(f"{each.name}: {taken}, {each.enrolled} scans. {alteration or ''}".rstrip())
+        scans = counted(each.enrolled, "scan")
+        typer.echo(f"{each.name}: {taken}, {scans}. {alteration or ''}".rstrip())

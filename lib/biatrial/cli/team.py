@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from biatrial.cli.options import Device, LabelScheme, Studies, WorkspaceFolder
 from biatrial.errors import BiatrialError
-from biatrial.text import printable
+from biatrial.text import counted, printable
 
 if TYPE_CHECKING:
     from biatrial.workspace.workspace import Workspace
@@ -74,6 +74,8 @@ def models(
     """List the model versions with their scores; serve or export one."""
     from biatrial.annotation.models import Models
 
+    if site is not None and (version is None or freeze):
+        raise BiatrialError("--site goes with --serve alone. A frozen model is for every site.")
     opened = _open(studies, workspace)
     opened.versions.begin()
     versions = Models(opened)
@@ -94,9 +96,8 @@ def models(
         parent = f"from model {each.parent}" if each.parent else "not trained here"
         served = f"; served at {', '.join(places)}" if places else ""
         served += ", frozen" * (bool(places) and versions.is_frozen)
-        typer.echo(
-            f"Model {each.number}: {made}, {parent}, learned from {model.learned} scans{served}"
-        )
+        learned = counted(model.learned, "scan")
+        typer.echo(f"Model {each.number}: {made}, {parent}, learned from {learned}{served}")
         for sentence in model.notes:
             typer.echo(f"  {sentence}")
 
@@ -137,7 +138,7 @@ def purge(
         typer.echo(
             f"Scan {scan.id}, from {scan.site}{'' if scan.present else '; its file has gone'}"
         )
-    typer.echo(f"This deletes their {plan.revisions} labels, empties the log, and deletes:")
+    typer.echo(f"This deletes their {counted(plan.revisions, 'label')}, the log, and:")
     for path in plan.paths:
         typer.echo(f"  {printable(str(path))}")
     if not yes:

@@ -3,6 +3,7 @@
 import logging
 import logging.handlers
 import socket
+import ssl
 import sys
 from pathlib import Path
 
@@ -34,6 +35,8 @@ def serve(
 ) -> None:
     """Run a server until it is interrupted. `tls` is a certificate's file and its key's."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    if tls:
+        _check_certificate(*tls)
     loop = Loop(studies, settings)
     app = start(loop, host)
     try:
@@ -113,3 +116,13 @@ def announce(host: str, port: int, secure: bool) -> None:
     address = f"http{'s' * secure}://{f'[{host}]' if ':' in host else host}:{port}"
     sys.stdout.write(f"Viewer: {address}/ohif/\n3D Slicer's server address: {address}\n")
     sys.stdout.flush()
+
+
+def _check_certificate(certificate: Path, key: Path) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except ssl.SSLError as error:
+        raise BiatrialError(
+            f"{certificate} and {key}: they are not a certificate and its key. Give them in that "
+            "order, as PEM files with no passphrase."
+        ) from error

@@ -96,7 +96,8 @@ def _scans_of(workspace: Workspace, patient: str, sites: Collection[str]) -> lis
     if not found:
         where = f" at {', '.join(sites)}" if sites else ""
         raise NotFoundError(
-            f"There is no patient {patient!r}{where}. Give a scan's ID if it has no patient."
+            f"There is no patient {patient!r}{where}, or they have been purged already. Give a "
+            "scan's ID if it has no patient."
         )
     if not sites and len(places := sorted({record.site for record in found})) > 1:
         raise ConflictError(

@@ -57,6 +57,11 @@ class Users:
         rows = self._database.run("SELECT name, role FROM users ORDER BY name")
         return [User(name, Role(role)) for name, role in rows]
 
+    def require(self, name: str) -> None:
+        """Refuse a name that is no user's."""
+        if name not in {user.name for user in self.all()}:
+            raise _unknown(name)
+
     def add(self, name: str, password: str, role: Role) -> None:
         """Make a login."""
         if not _NAME.fullmatch(name):
@@ -65,8 +70,8 @@ class Users:
             )
         password_hash = _password_hash(password)
         with self._database.transaction():
-            if name in {user.name for user in self.all()}:
-                raise ConflictError(f"{name} is already a user. See `biatrial users password`.")
+            for twin in (u.name for u in self.all() if u.name.casefold() == name.casefold()):
+                raise ConflictError(f"{twin} is already a user. See `biatrial users password`.")
             self._database.insert("users", name=name, role=role, password_hash=password_hash)
             self._database.put("settings", name="logins", value=True)
 
@@ -138,7 +143,7 @@ def _password_hash(password: str) -> bytes:
 
 
 def _unknown(name: str) -> NotFoundError:
-    return NotFoundError(f"There is no user {name!r}. See `biatrial users list`.")
+    return NotFoundError(f"There is no user {name!r}. See `biatrial users list` and `add`.")
 
 
 def _condensed(password: str) -> bytes:
