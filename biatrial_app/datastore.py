@@ -6,13 +6,13 @@ from typing import Any, NoReturn
 
 from monailabel.interfaces.datastore import Datastore, DefaultLabelTag
 
-from biatrial.annotation.clients import ANONYMOUS
 from biatrial.annotation.loop import Loop
 from biatrial.annotation.strategies import waiting
 from biatrial.errors import ConflictError
 from biatrial.server.context import parse_params
 from biatrial.server.tasks import datastore
 from biatrial.volumes.files import stem_of
+from biatrial.workspace.users import ANONYMOUS
 
 type Info = dict[str, Any]
 

@@ -176,6 +176,16 @@ def test_a_person_gets_the_scan_they_hold_until_something_releases_it(small, peo
     assert states() == ["new"] * 3
 
 
+def test_edits_made_before_there_were_logins_go_to_the_first_user(small):
+    tab = Tab(small, "a")
+    tab.paint()
+    first, second = token_for(small, "ann"), token_for(small, "bo")
+    assert Tab(small, "a", second).opened["resumed"] is None
+    assert same(Tab(small, "a", first).label, tab.label)
+    tab.headers = first
+    assert tab.submit().json()["source"] == "Revision 1, by ann"
+
+
 def test_editing_renews_a_lease(small, monkeypatch):
     tab, now = Tab(small, "a"), time.time()
 

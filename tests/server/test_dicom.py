@@ -1,5 +1,6 @@
 import logging
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -11,7 +12,7 @@ from biatrial.volumes.files import read_scan
 from biatrial.volumes.labels import read_label
 from tests.dicom import INSTITUTION, LOGIN, PATIENT_ID, Orthanc, write_enhanced, write_series
 from tests.server.clients import as_label
-from tests.server.team import small_scan
+from tests.server.team import small_label, small_scan
 from tests.support import command, dices, eventually, renumbered, same, scan, scan_file, truth
 
 
@@ -118,6 +119,26 @@ def test_the_loop_on_an_archive_that_goes_down(open_site, orthanc, tmp_path, mon
     elsewhere = open_site(orthanc.url, workspace=tmp_path / "another")
     elsewhere.draft(uids[0])
     assert same(elsewhere.label(uids[0]), label)
+
+
+def test_a_purge_takes_an_archives_copies_and_the_patient_is_listed_no_more(
+    open_site, orthanc, tmp_path
+):
+    gone, kept = (
+        orthanc.load(write_series(small_scan(n), tmp_path / name, PatientID=name))
+        for n, name in enumerate(["Zx-90417", "other"])
+    )
+    home = tmp_path / "workspace"
+    site = open_site(orthanc.url, workspace=home)
+    site.submit(gone, small_label())
+    eventually(lambda: orthanc.segmentations(tmp_path))
+    assert command("purge", orthanc.url, "Zx-90417", "--workspace", home, "--yes").status == 0
+    site.loop.workspace.scans.refresh()
+    assert list(site.worklist()) == [kept]
+    assert site.get(f"/datastore/image?image={gone}").status_code == 409
+    for path in filter(Path.is_file, home.rglob("*")):
+        assert gone not in str(path)
+        assert b"Zx-90417" not in path.read_bytes(), path
 
 
 def test_an_empty_list_names_its_filter_and_a_wrong_login_its_remedy(

@@ -202,6 +202,14 @@ def test_an_export_names_the_labels_that_it_leaves_out(study, tmp_path):
     assert (inside.status, "new scans" in inside.err) == (2, True)
 
 
+def test_an_approval_can_start_training(open_site, tmp_path):
+    site = open_site(small_studies(tmp_path), approved_only=True, train_every=1)
+    site.submit("a", small_label())
+    assert site.get("/train/").status_code == 404
+    site.post("/api/review?scan=a", json={"revision": 1, "decision": "approved"})
+    assert site.get("/train/").is_success
+
+
 def test_an_approved_scan_cannot_be_set_aside(study):
     study.submit("north-a", small_label())
     decide(study, "north-a", "approved")

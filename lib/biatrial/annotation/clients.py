@@ -20,10 +20,8 @@ from biatrial.volumes.volume import LabelMap
 from biatrial.workspace.checkouts import Base, Checkout
 from biatrial.workspace.drafts import DraftRecord
 from biatrial.workspace.records import ScanRecord
+from biatrial.workspace.users import ANONYMOUS
 from biatrial.workspace.workspace import Workspace
-
-#: Who makes a request that names nobody, on a server without logins.
-ANONYMOUS = "local"
 
 _REMEMBERED = 4
 

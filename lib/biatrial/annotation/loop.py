@@ -44,10 +44,12 @@ class Loop:
         self.worklist = worklist = Worklist(workspace, drafter, mirroring, settings.lease_minutes)
         self.rereading = rereading = Rereading(workspace, drafter)
         self.editor = Editor(workspace, bases, submissions, mirroring, worklist, rereading, drafter)
-        self.reviewing = Reviewing(workspace, bases, submissions, mirroring, worklist)
         self.clients = Clients(workspace, drafter, bases, submissions, mirroring)
         self.training = Training(
             workspace, worklist, mirroring, settings, drafter.device, self.wake
+        )
+        self.reviewing = Reviewing(
+            workspace, bases, submissions, mirroring, worklist, self.training.start_if_due
         )
         self.models = Models(workspace)
         self.overview = Overview(workspace)

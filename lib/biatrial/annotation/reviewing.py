@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,12 +69,14 @@ class Reviewing:
         submissions: Submissions,
         mirroring: Mirroring,
         worklist: Worklist,
+        on_approval: Callable[[], None],
     ) -> None:
         self._workspace = workspace
         self._bases = bases
         self._submissions = submissions
         self._mirroring = mirroring
         self._worklist = worklist
+        self._on_approval = on_approval
 
     def queue(self, access: Access) -> list[tuple[ScanStatus, int]]:
         """The labelled scans, each with its number of second readings.
@@ -166,6 +169,8 @@ class Reviewing:
             self._workspace.reviews.add(
                 Review(scan.key, number, decision, reviewer, time.time(), comment, pinned)
             )
+        if decision is Decision.APPROVED:
+            self._on_approval()
 
     def _readings(self, scan: ScanRecord) -> tuple[Revision, dict[str, LabelMap]]:
         """In LPS order, by title."""

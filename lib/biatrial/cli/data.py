@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from biatrial.cli.options import LabelScheme, Seed, WorkspaceFolder
+from biatrial.cli.team import say_if_new
 from biatrial.errors import BiatrialError
 
 commands = typer.Typer()
@@ -97,6 +98,7 @@ def export(
     from biatrial.datasets.exporting import Layout
 
     loop = Loop(source, Settings(workspace=workspace))
+    say_if_new(loop.workspace)
     typer.echo("\n".join(export_labels(loop, out, Layout(layout))))
 
 

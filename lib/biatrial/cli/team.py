@@ -228,13 +228,17 @@ def list_users(studies: Studies, workspace: WorkspaceFolder = None) -> None:
         typer.echo(f"{user.name}\t{user.role}")
 
 
+def say_if_new(workspace: Workspace) -> None:
+    """A forgotten --workspace must not pass unseen."""
+    if workspace.is_new:
+        typer.echo(
+            f"Made a new workspace, {workspace.home}. If the server has another, give --workspace.",
+            err=True,
+        )
+
+
 def _open(studies: str, home: Path | None, create: bool = True) -> Workspace:
     from biatrial.workspace.workspace import Workspace
 
-    opened = Workspace(studies, home, create)
-    if opened.is_new:
-        typer.echo(
-            f"Made a new workspace, {opened.home}. If the server has another, give --workspace.",
-            err=True,
-        )
+    say_if_new(opened := Workspace(studies, home, create))
     return opened

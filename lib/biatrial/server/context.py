@@ -5,10 +5,9 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from biatrial.annotation.clients import ANONYMOUS
 from biatrial.annotation.loop import Loop
 from biatrial.errors import BiatrialError, describe_invalid
-from biatrial.workspace.users import Role, User
+from biatrial.workspace.users import ANONYMOUS, Role, User
 
 
 class Params(BaseModel):

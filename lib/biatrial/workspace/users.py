@@ -17,6 +17,8 @@ from biatrial.workspace.database import Database
 from biatrial.workspace.leases import Leases
 
 TOKEN_SECONDS = 7 * 24 * 3600
+#: Who makes a request that names nobody, on a server without logins.
+ANONYMOUS = "local"
 
 _NAME = re.compile(r"\w[\w.@-]{0,63}")
 _SHORTEST_PASSWORD = 8
@@ -63,7 +65,7 @@ class Users:
             raise _unknown(name)
 
     def add(self, name: str, password: str, role: Role) -> None:
-        """Make a login."""
+        """Make a login. The first goes on with the edits that were made without one."""
         if not _NAME.fullmatch(name):
             raise BiatrialError(
                 f"{name!r} cannot be a user's name. Use letters, digits and . @ - _"
@@ -73,6 +75,11 @@ class Users:
             for twin in (u.name for u in self.all() if u.name.casefold() == name.casefold()):
                 raise ConflictError(f"{twin} is already a user. See `biatrial users password`.")
             self._database.insert("users", name=name, role=role, password_hash=password_hash)
+            if not self.logins_on:
+                self._database.update(
+                    "checkouts", {"user": ANONYMOUS, "in_viewer": True}, user=name
+                )
+                self._database.update("scans", {"holder": ANONYMOUS}, holder=name)
             self._database.put("settings", name="logins", value=True)
 
     def set_password(self, name: str, password: str) -> None:
