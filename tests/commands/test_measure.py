@@ -12,6 +12,8 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersCore import vtkMassProperties
 
 import biatrial
+from biatrial.datasets.timepoints import paired_differences
+from biatrial.errors import BiatrialError
 from biatrial.measurement.choices import Preset
 from biatrial.volumes.files import image_files
 from biatrial.volumes.grid import Grid
@@ -220,6 +222,37 @@ def test_time_points_give_paired_differences(tmp_path):
         ("b", "1 year", 1),
         ("e", "10", 1),
     ]
+
+
+def paired(*visits):
+    rows = [dict(zip(("patient", "site", "timepoint"), each, strict=True)) for each in visits]
+    rows.insert(0, {"patient": "with no row in scans.csv", "site": "N"})
+    return [(row["from"], row["to"], row["to site"]) for row in paired_differences(rows)]
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("31/03/2026", "02/01/2027"), ("3/31/26", "1/2/27"), ("11/03/2026", "02/01/2027"),
+        ("31.3.2026", "2.1.2027"), ("31-Mar-26", "2-Apr-26"), ("2026-03-31", "2027-01-02"),
+    ],
+)  # fmt: skip
+def test_time_points_that_are_dates_are_in_order_however_they_are_saved(first, later):
+    assert paired(("1", "N", later), ("1", "N", first)) == [(first, later, "N")]
+
+
+def test_dates_that_could_be_in_either_order_are_settled_by_the_others_or_refused():
+    visits = [("1", "N", "02/06/2026"), ("1", "N", "05/03/2026")]
+    with pytest.raises(BiatrialError, match="Write dates as"):
+        paired(*visits)
+    assert paired(*visits, ("2", "N", "31/03/2026"))[0][0] == "05/03/2026"
+    assert paired(*visits, ("2", "N", "03/31/2026"))[0][0] == "02/06/2026"
+
+
+def test_two_sites_patients_with_one_id_are_not_paired_but_one_who_moved_is():
+    namesakes = [("1", site, when) for site in "NS" for when in ("pre", "post")]
+    assert paired(*namesakes) == [("pre", "post", "N"), ("pre", "post", "S")]
+    assert paired(("1", "N", "pre"), ("1", "S", "post")) == [("pre", "post", "S")]
 
 
 @pytest.mark.parametrize("seed", [7, 9, 17])

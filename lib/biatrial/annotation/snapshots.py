@@ -55,6 +55,9 @@ def take_snapshot(loop: Loop, name: str, author: str) -> None:
     if not _NAME.fullmatch(name):
         raise BiatrialError(f"{name!r} cannot name a snapshot. Use letters, digits and . - _")
     rows = list(cohort_of(loop, thresholds, Inclusion()))
+    paired_differences(
+        rows
+    )  # time points that are unclear must be refused while they can be mended
     scans = {scan.id: scan for scan in workspace.scans.all()}
     settings = {
         "biatrial": VERSION,

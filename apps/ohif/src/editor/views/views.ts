@@ -1,4 +1,4 @@
-// The four views. They draw for themselves: see "Why the views are our own" in docs/ohif.md.
+// The four views. They draw for themselves: see "Why the views are our own" in docs/architecture.md.
 
 import { h } from '../../common/dom.ts';
 import type { Session } from '../session.ts';
