@@ -14,7 +14,7 @@ serve: .venv/ready $(if $(filter demo,$(STUDIES)),demo)
 
 test: .venv/ready .venv/test-tools
 	$(NPM) test
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/ready .venv/test-tools
 	$(BIN)/ruff check .

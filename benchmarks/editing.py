@@ -23,10 +23,10 @@ from biatrial.editing import clicks, openings, slices, wall
 from biatrial.editing.canvas import Canvas
 from biatrial.editing.problems import most_doubtful
 from biatrial.editing.refine import refine
-from biatrial.evaluation.metrics import added_path_mm
+from biatrial.evaluation.metrics import added_path_mm, gross_errors
 from biatrial.segmentation.batch import load_segmenter
 from biatrial.volumes.grid import bounding_box
-from biatrial.volumes.morphology import distance_to, signed_distance
+from biatrial.volumes.morphology import distance_to
 from biatrial.volumes.structures import CAVITIES, Atrium
 from biatrial.volumes.volume import LabelMap, Scan
 
@@ -34,7 +34,7 @@ Refining = Callable[[Canvas, LabelMap], LabelMap]
 
 GOOD_ENOUGH = (0.75, 0.93, 0.93)
 CLICKS, PROBLEMS = 10, 5
-GROSS_MM, NEAR_MM = 2.5, 15
+NEAR_MM = 15
 AIM_MM, AIM_DEGREES = 1.5, 10
 
 
@@ -59,8 +59,9 @@ class Annotator:
 
     def __init__(self, scan: Scan, true: LabelMap) -> None:
         self.scan, self.true, self.rng = scan, true, np.random.default_rng(0)
-        distances = {c: signed_distance(true.voxels == c, true.grid.spacing, 9) for c in CAVITIES}
-        self._far = {cavity: abs(mm) > GROSS_MM for cavity, mm in distances.items()}
+        self._far = {
+            c: gross_errors(true.voxels != c, true.voxels == c, true.grid) for c in CAVITIES
+        }
 
     def canvas(self, label: LabelMap) -> Canvas:
         """With nothing painted."""
@@ -141,7 +142,7 @@ class Annotator:
         return Plane.at(centre, normal, start.radius_mm)
 
 
-def gross_errors(scan: Scan, draft: LabelMap, true: LabelMap) -> dict[str, Sequence[float]]:
+def mended(scan: Scan, draft: LabelMap, true: LabelMap) -> dict[str, Sequence[float]]:
     """What clicks, openings and Next problem do about a draft's gross error."""
     annotator, label = Annotator(scan, true), draft
     for _ in range(CLICKS):
@@ -201,7 +202,7 @@ def main(model: Path | None = None, cases: str = "biatrial/test", outlines: bool
         segmenter, scratch = load_segmenter(model, "auto"), Path(tempfile.gettempdir())
         refining = partial(refine, scan=scan, segmenter=segmenter, scratch=scratch)
         draft, true = drafting(scan).reoriented("LPS"), true.reoriented("LPS")
-        rows.append(row := gross_errors(scan.reoriented("LPS"), draft, true))
+        rows.append(row := mended(scan.reoriented("LPS"), draft, true))
         for name, dices in every_fifth_slice(draft, true, refining).items():
             row[f"every fifth slice corrected; the others {name}"] = dices
         if outlines:

@@ -8,7 +8,7 @@ from scipy import ndimage
 from biatrial.errors import GridMismatchError
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import positions, resample
-from biatrial.volumes.rle import extent_of, from_rle, to_rle
+from biatrial.volumes.rle import from_rle, to_rle
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap, Scan
 from tests.support import axis_codes, label_maps, same
@@ -82,15 +82,6 @@ def test_any_box_of_a_label_can_be_unpacked_by_itself(label, data):
     ]
     box = tuple(slice(*pair) for pair in ends)
     assert same(from_rle(to_rle(label), label, box), turned.cropped(box))
-
-
-@given(label_maps(), st.integers(0, 2))
-def test_the_extent_of_runs_holds_the_whole_label(label, margin):
-    label = label.with_voxels(np.pad(label.voxels, margin)).reoriented("LPS")
-    assume(not label.is_empty)
-    box = label.grid.box_around(extent_of(to_rle(label), label))
-    assert np.array_equal(label.cropped(box).counts, label.counts)
-    assert box == label.box or not margin
 
 
 @given(label=label_maps(), zoom=st.tuples(*[st.floats(0.3, 2.5)] * 3), shift=st.floats(-3, 3))
