@@ -54,7 +54,10 @@ def test_a_table_in_a_subfolder_locks_its_scans_too(open_site, tmp_path):
     assert planned(site) == ["ab", "x"]
     assert [name for name, row in site.worklist().items() if row["split"]] == ["c", "north__x"]
     (tmp_path / "scans.csv").write_text("id,split\nnorth/x,train\n")
-    assert "north/scans.csv, line 2: x has another row" in site.post("/train/biatrial").text
+    assert "north/scans.csv, line 2: x is locked" in site.post("/train/biatrial").text
+    (tmp_path / "scans.csv").write_text("id,site,split\nnorth/x,Merged,test\n")
+    site.loop.workspace.scans.refresh()
+    assert site.worklist()["north__x"]["site"] == "Merged"
 
 
 def test_neither_a_scan_that_is_set_aside_nor_an_unsubmitted_edit_is_learned_from(

@@ -206,28 +206,30 @@ def tables_in(studies: Path) -> list[Path]:
     return list(filter(None, tables))
 
 
-def read_tables(studies: Path, tables: Iterable[Path]) -> Manifest:
-    """Those tables as one. A subfolder's table names the scans in that subfolder.
+def read_tables(studies: Path, tables: Collection[Path]) -> Manifest:
+    """Those tables as one. A subfolder's describes those of its scans that the top one does not.
 
     Raises:
-        TableError: where one could be read in two ways, or two disagree on a scan.
+        TableError: where one could be read in two ways, or the top one would end another's lock.
     """
-    headings: Mapping[str, str] = {}
-    rows: dict[str, Row] = {}
-    locked = frozenset[str]()
-    for table in tables:
-        prefix = "" if table.parent == studies else f"{table.parent.name}/"
+    inner = [table for table in tables if table.parent != studies]
+    top = read_manifest(next((table for table in tables if table not in inner), None))
+    headings, rows, locked = top.headings, dict(top.rows), top.locked
+    for table in inner:
+        prefix = f"{table.parent.name}/"
         try:
             manifest = read_manifest(table)
         except TableError as error:
             raise TableError(f"{prefix}{error}") from error
         headings, locked = headings or manifest.headings, locked | manifest.locked
-        for row in manifest.rows.values():
+        for short_key, row in manifest.rows.items():
             key = scan_key(prefix + row.scan.removeprefix(prefix))
-            placed = replace(row, place=prefix + row.place)
-            if rows.setdefault(key, placed).entry != row.entry:
+            if (above := top.rows.get(key) or top.rows.get(short_key)) is None:
+                rows[key] = replace(row, place=prefix + row.place)
+            elif row.entry.split is Split.TEST and above.entry.split is not Split.TEST:
                 raise TableError(
-                    f"{placed.place}: {row.scan} has another row, in {rows[key].place}. Remove one."
+                    f"{prefix}{row.place}: {row.scan} is locked for testing, but not in "
+                    f"{above.place}. Make the two agree."
                 )
     return Manifest(headings, rows, locked)
 
