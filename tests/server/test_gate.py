@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from biatrial.annotation.learning.gate import Gate, is_no_worse
+from biatrial.annotation.learning.gate import Gate, is_no_worse, without_untouched
 from biatrial.segmentation.model import STARTER, Model, identity
 from biatrial.simulation.phantoms import SITES, phantom
 from biatrial.workspace.verdicts import SiteResult, Verdict
@@ -152,6 +152,28 @@ def test_no_score_uses_a_patient_that_an_ancestor_learned_from(open_site, studie
 def test_the_rule(changes, passes):
     after = dict(zip("ab", np.add(0.7, changes), strict=True))
     assert is_no_worse({"a": 0.7, "b": 0.7}, after) == passes
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "passes"),
+    [
+        ((0.70, 0.99), (0.77, 0.92), True),
+        ((0.70, 0.99), (0.69, 1.00), False),
+        ((0.70, 0.99), (0.99, 0.80), False),
+        ((0.98, 0.99), (0.95, 0.95), False),
+    ],
+)
+def test_a_structure_that_nobody_edited_counts_only_if_it_is_ruined(before, after, passes):
+    scores = (dict(zip("ab", each, strict=True)) for each in (before, after))
+    assert is_no_worse(*without_untouched(*scores)) == passes
+
+
+def test_no_site_is_said_to_pass_a_model_that_nobody_is_served():
+    failed = SiteResult(passed=False, evidence="not yet validated", held_out_patients=0)
+    unjudged = failed.model_copy(update={"passed": True, "has_corrections": False})
+    assert Verdict(sites={"a": failed, "b": unjudged}).summary() == [
+        "At site a, it did not pass: it fits the corrections no better."
+    ]
 
 
 def test_any_version_is_served_again_in_one_step_and_can_be_exported(

@@ -70,5 +70,9 @@ class Verdict(BaseModel):
         return any(site.passed and site.has_corrections for site in self.sites.values())
 
     def summary(self) -> list[str]:
-        """A sentence for each site."""
-        return [f"At site {site}, {result.summary()}" for site, result in self.sites.items()]
+        """A sentence for each site that had a say."""
+        return [
+            f"At site {site}, {result.summary()}"
+            for site, result in self.sites.items()
+            if self.is_progress or not result.passed
+        ]

@@ -23,6 +23,8 @@ from biatrial.volumes.structures import Structure
 from biatrial.workspace.verdicts import Evidence, SiteResult, Verdict
 
 _LARGEST_CLASS_LOSS = 0.02
+# No person's own outline agrees this well with a model's, and two sound models differ by less.
+_UNTOUCHED_DICE, _RUINOUS_LOSS = 0.97, 0.15
 _VALIDATING_PATIENTS = 3
 _FITTED_SCANS = 2
 
@@ -68,7 +70,7 @@ class Gate:
 
     def _at(self, name: str, site: SitePlan) -> SiteResult:
         held_out, examples = self._held_out[name], self._scored_on(name)
-        before, after = self._mean_dices(site.served, examples)
+        before, after = without_untouched(*self._mean_dices(site.served, examples))
         repeats = len(site.held_out) - len(held_out)
         if held_out and before:
             patients = len({example.patient for example in held_out})
@@ -133,6 +135,19 @@ class Gate:
                 return False
 
         return not is_plausible(self._plan.out) and is_plausible(served)
+
+
+def without_untouched(before: Dices, after: Dices) -> tuple[Dices, Dices]:
+    """Both models' scores, less the structures that people left as the served model drew them.
+
+    Any other model must lose on those, so they count only if they are ruined or there is no other.
+    """
+    kept = [
+        name
+        for name, dice in before.items()
+        if dice < _UNTOUCHED_DICE or after[name] < dice - _RUINOUS_LOSS
+    ] or list(before)
+    return {name: before[name] for name in kept}, {name: after[name] for name in kept}
 
 
 def is_no_worse(before: Dices, after: Dices) -> bool:
