@@ -8,7 +8,7 @@ from scipy import ndimage
 from biatrial.errors import GridMismatchError
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.resample import positions, resample
-from biatrial.volumes.rle import from_rle, to_rle
+from biatrial.volumes.rle import cropped_from_rle, from_rle, to_rle
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap, Scan
 from tests.support import axis_codes, label_maps, same
@@ -73,15 +73,14 @@ def test_runs_hold_a_label_exactly(label, margin):
     assert same(from_rle(to_rle(label), label), label)
 
 
-@given(label_maps(), st.data())
-def test_any_box_of_a_label_can_be_unpacked_by_itself(label, data):
-    turned = label.reoriented("LPS")
-    ends = [
-        sorted(data.draw(st.sets(st.integers(0, n), min_size=2, max_size=2)))
-        for n in turned.grid.shape
-    ]
-    box = tuple(slice(*pair) for pair in ends)
-    assert same(from_rle(to_rle(label), label, box), turned.cropped(box))
+@given(label_maps(), st.floats(0, 8))
+def test_the_labelled_part_of_a_label_can_be_unpacked_by_itself(label, margin_mm):
+    label = label.with_voxels(np.pad(label.voxels, (3, 5)))
+    corner = label.grid.to_world([[2, 2, 2]])
+    box, (part,) = cropped_from_rle([to_rle(label)], label, corner, margin_mm)
+    assert np.array_equal(part.voxels, label.reoriented("LPS").voxels[box])
+    assert same(part, label)
+    assert margin_mm > 0 or part.voxels.size < label.voxels.size
 
 
 @given(label=label_maps(), zoom=st.tuples(*[st.floats(0.3, 2.5)] * 3), shift=st.floats(-3, 3))
@@ -96,8 +95,8 @@ def test_a_label_on_a_parallel_grid_takes_the_nearest_voxel(label, zoom, shift):
 
 
 @given(label=label_maps(), zoom=st.tuples(*[st.floats(0.3, 1.9)] * 3), shift=st.floats(-3, 3))
-def test_a_scan_on_a_parallel_grid_is_interpolated_and_zero_beyond_its_edge(label, zoom, shift):
-    scan = Scan(label.voxels.astype(np.float32), label.affine)
+def test_a_scan_on_a_parallel_grid_is_interpolated_and_dark_beyond_its_edge(label, zoom, shift):
+    scan = Scan(label.voxels.astype(np.float32) + 9, label.affine)
     grid = Grid((7, 8, 9), scan.affine @ affines.from_matvec(np.diag(zoom), [shift] * 3))
     assume(grid.offset_in(scan.grid) is None)
     where = scan.grid.to_indices(grid.to_world(np.moveaxis(np.indices(grid.shape), 0, 3)))
@@ -109,4 +108,5 @@ def test_a_scan_on_a_parallel_grid_is_interpolated_and_zero_beyond_its_edge(labe
     )
     clear = abs(beyond) > 0.06
     result = resample(scan, grid).voxels
-    assert result[clear] == pytest.approx((expected * (beyond < 0))[clear], abs=1e-3)
+    expected[beyond >= 0] = scan.voxels.min()
+    assert result[clear] == pytest.approx(expected[clear], abs=1e-3)

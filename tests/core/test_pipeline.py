@@ -12,7 +12,7 @@ from biatrial.errors import NoAtriaError
 from biatrial.evaluation.metrics import roughness, slices_with_holes
 from biatrial.segmentation.batch import load_segmenter
 from biatrial.segmentation.model import Model
-from biatrial.segmentation.pipeline import Segmenter
+from biatrial.segmentation.pipeline import Segmenter, network_input
 from biatrial.volumes.files import read_scan
 from biatrial.volumes.grid import Grid, bounding_box
 from biatrial.volumes.morphology import distance_to
@@ -86,6 +86,16 @@ def test_the_order_of_the_voxels_changes_nothing(draft, codes):
     result = segment(turned)
     assert result.grid.matches(turned.grid)
     assert dices(result, draft).min() > 0.99
+
+
+@pytest.mark.parametrize("offset", [-1000, 20_000])
+@pytest.mark.parametrize("turned", [scan(0), tilted(scan(0), 0.7)], ids=["axial", "oblique"])
+@pytest.mark.parametrize("spacing", [(0.9, 0.9, 2.5), (2.5, 2.5, 5)])
+def test_what_lies_beyond_a_scan_is_dark_whatever_its_zero(turned, offset, spacing):
+    grid = turned.grid.axial(spacing)
+    grid = Grid(tuple(n + 5 for n in grid.shape), grid.affine)
+    shifted = turned.with_voxels(turned.voxels + offset)
+    assert (network_input(shifted, grid) - network_input(turned, grid)).abs().max() < 0.01
 
 
 @pytest.mark.parametrize(("gain", "offset"), [(20, 0), (1e-6, 0), (3, -1000)])

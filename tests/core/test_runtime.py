@@ -17,7 +17,7 @@ from biatrial.segmentation.devices import CPU
 from biatrial.segmentation.model import Model
 from biatrial.segmentation.pipeline import Segmenter, network_input
 from biatrial.volumes.volume import Scan
-from tests.support import dices, same, scan, scan_file
+from tests.support import same, scan, scan_file
 
 # It holds no values, but like a GPU it refuses to mix its tensors with the CPU's.
 ELSEWHERE = torch.device("meta")
@@ -57,11 +57,13 @@ def test_working_memory_is_kept_for_one_model_only():
 
 
 def test_a_network_that_compiles_wrongly_is_not_used(monkeypatch, caplog):
-    expected = biatrial.segment(scan_file(), device="cpu")
+    with monkeypatch.context() as patch:
+        patch.setattr(runtime.Runner, "_compiles", False)
+        expected = Segmenter(Model.load(), CPU).segment(scan())
     monkeypatch.setattr(
         compiled, "_per_feature", lambda v: compiled._constant(-v.view(1, -1, 1, 1, 1))
     )
-    assert dices(Segmenter(Model.load(), CPU).segment(scan()), expected).min() > 0.97
+    assert same(Segmenter(Model.load(), CPU).segment(scan()), expected)
     assert caplog.text.count("differs from PyTorch's") == 3
 
 

@@ -24,7 +24,7 @@ WORLD = POINTS.numpy().T
 FROM_MIDDLE = np.linalg.norm(WORLD, axis=3)
 
 
-def drafted(cavity=None, gap=False, **convention):
+def drafted(cavity=None, gap=np.False_, **convention):
     """From networks that see a 3 mm wall but at the valve, in a scan that shows 30 mm of vein."""
     label = left_atrium()
     whole = label.voxels > 0

@@ -31,9 +31,10 @@ def as_voxels(values: Tensor) -> NDArray[Any]:
 
 
 def resample[V: Volume](volume: V, grid: Grid) -> V:
-    """The volume on another grid, and zero where it does not reach.
+    """The volume on another grid.
 
-    Scans are interpolated, and averaged where the grid is coarser. Labels take the nearest voxel.
+    Scans are interpolated, averaged where the grid is coarser, and dark where they do not reach.
+    Labels take the nearest voxel, and are zero there.
     """
     values = sampled(volume, grid, torch.device("cpu"))
     return type(volume)(as_voxels(values[0]), grid.affine, volume.name)
@@ -44,19 +45,24 @@ def sampled(volume: Volume, grid: Grid, device: torch.device) -> Tensor:
     turned = volume.reoriented(grid.axis_codes)
     near = turned.grid.box_around(grid.corners, max(*turned.grid.spacing, *grid.spacing))
     part = turned.cropped(near)
-    mode: Interpolation = "bilinear" if isinstance(volume, Scan) else "nearest"
-    return resample_tensor(as_tensor(part).to(device), part.grid, grid, mode)
+    values = as_tensor(part).to(device)
+    if not isinstance(volume, Scan):
+        return resample_tensor(values, part.grid, grid, "nearest")
+    # MR has no fixed zero: in a signed scan it is grey, and in one with an offset far below black.
+    return resample_tensor(values, part.grid, grid, "bilinear", float(volume.voxels.min()))
 
 
-def resample_tensor(values: Tensor, source: Grid, target: Grid, mode: Interpolation) -> Tensor:
-    """Channels that lie on `source`, on `target`."""
+def resample_tensor(
+    values: Tensor, source: Grid, target: Grid, mode: Interpolation, outside: float = 0
+) -> Tensor:
+    """Channels that lie on `source`, on `target`. Beyond `source`, they are `outside`."""
     shape = (len(values), *target.shape[::-1])
     if not values.numel():
-        return values.new_zeros(shape)
+        return values.new_full(shape, outside)
     if mode == "bilinear":
         values, source = _averaged(values, source, target)
     if (offset := target.offset_in(source)) is not None:
-        result = values.new_zeros(shape)
+        result = values.new_full(shape, outside)
         start = offset.clip(0, source.shape)
         stop = (offset + target.shape).clip(start, source.shape)
         if (stop > start).all():
@@ -66,7 +72,9 @@ def resample_tensor(values: Tensor, source: Grid, target: Grid, mode: Interpolat
 
     onto_source = source.inverse @ target.affine
     if _is_parallel(onto_source):
-        return (_picked if mode == "nearest" else _interpolated)(values, onto_source, target)
+        return (_picked if mode == "nearest" else _interpolated)(
+            values, onto_source, target, outside
+        )
 
     size = np.array(source.shape)
     to_unit_cube = affines.from_matvec(np.diag(2 / size), 1 / size - 1)
@@ -82,7 +90,7 @@ def resample_tensor(values: Tensor, source: Grid, target: Grid, mode: Interpolat
             floats.expand(len(where), -1, -1, -1, -1), where[:, None], mode, "border", False
         )
         inside = where.abs().amax(-1) <= 1
-        result[:, first : first + slices] = planes[:, :, 0].transpose(0, 1) * inside
+        result[:, first : first + slices] = planes[:, :, 0].transpose(0, 1).where(inside, outside)
     return result
 
 
@@ -98,26 +106,27 @@ def _is_parallel(mapping: Affine) -> bool:
     return np.allclose(mapping[:3, :3], np.diag(mapping.diagonal()[:3]), atol=1e-6)
 
 
-def _picked(values: Tensor, onto_source: Affine, target: Grid) -> Tensor:
+def _picked(values: Tensor, onto_source: Affine, target: Grid, outside: float) -> Tensor:
     """The nearest voxels, one axis at a time."""
-    picked = np.pad(values.numpy(), [(0, 0), *[(1, 1)] * 3])
+    picked = np.pad(values.numpy(), [(0, 0), *[(1, 1)] * 3], constant_values=outside)
     for axis, size in enumerate(target.shape):
         nearest = np.rint(onto_source[axis, axis] * np.arange(size) + onto_source[axis, 3])
         picked = picked.take(nearest.astype(int) + 1, 3 - axis, mode="clip")
     return torch.from_numpy(picked)
 
 
-def _interpolated(values: Tensor, onto_source: Affine, target: Grid) -> Tensor:
+def _interpolated(values: Tensor, onto_source: Affine, target: Grid, outside: float) -> Tensor:
     """One matrix product for each axis, the one that shrinks most first."""
     for axis in np.argsort(np.divide(target.shape, values.shape[:0:-1])):
         size = values.shape[3 - axis]
         at = onto_source[axis, axis] * np.arange(target.shape[axis])[:, None] + onto_source[axis, 3]
-        tent = (1 - abs(at.clip(0, size - 1) - np.arange(size))).clip(0)
-        weights = values.new_tensor(tent * (abs(at - (size - 1) / 2) <= size / 2))
+        weights = values.new_tensor((1 - abs(at.clip(0, size - 1) - np.arange(size))).clip(0))
         if axis == 0:
             values = values @ weights.T
         else:
             values = (weights @ values.flatten(4 - axis)).unflatten(-1, values.shape[4 - axis :])
+        beyond = np.flatnonzero(abs(at - (size - 1) / 2) > size / 2)
+        values.index_fill_(int(3 - axis), torch.as_tensor(beyond, device=values.device), outside)
     return values
 
 
