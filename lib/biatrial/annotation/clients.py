@@ -122,7 +122,7 @@ class Clients:
         else:
             history = history.clicked(request, self._workspace.scans.read(scan))
         self._remember(scan, checkout, history)
-        return history.expected
+        return history.label
 
     def _remember(self, scan: ScanRecord, checkout: Checkout, history: History) -> None:
         with self._lock:
@@ -145,7 +145,7 @@ class Clients:
             return given[-1]
 
         def unlike(checkout: Checkout) -> int:
-            had = self._history(scan, checkout).expected
+            had = self._history(scan, checkout).label
             return int(np.count_nonzero(label.placed_on(had.grid).voxels != had.voxels))
 
         own = given[0] if given[0].user == user else None

@@ -19,6 +19,9 @@ Voxels = NDArray[np.uint8]
 #: Slices' indices along each of the three axes.
 Slices = tuple[list[int], ...]
 
+#: No tool looks farther than this from the label and the pointer, so the rest may be left out.
+REACH_MM = 40
+
 _PARALLEL = 0.999
 
 

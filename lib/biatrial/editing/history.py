@@ -13,9 +13,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from biatrial.editing.canvas import Canvas
+from biatrial.editing.canvas import REACH_MM, Canvas
 from biatrial.editing.clicks import click
 from biatrial.errors import BiatrialError, LabelError
+from biatrial.volumes.grid import Grid, bounding_box
 from biatrial.volumes.morphology import Mask
 from biatrial.volumes.structures import Structure
 from biatrial.volumes.volume import LabelMap, Scan
@@ -40,8 +41,9 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """One person's work on one scan."""
+    """One person's work on one scan. It is held for the part of the scan that it has touched."""
 
+    whole: Grid
     #: What they were given, with what clicks have made of it.
     base: LabelMap
     #: The label as the client would export it after the last reply.
@@ -58,27 +60,38 @@ class History:
     @classmethod
     def begun(cls, label: LabelMap, painted: Mask) -> Self:
         """From what the person was given."""
-        return cls(label, label, _bits(label.voxels), painted)
+        box = np.s_[:, :, :] if label.is_empty else bounding_box(label.voxels | painted)
+        part = label.cropped(box)
+        part = part.with_voxels(part.voxels.copy("K"))
+        return cls(label.grid, part, part, _bits(part.voxels), painted[box].copy("K"))
+
+    @property
+    def label(self) -> LabelMap:
+        """What the client would export, on the scan's grid."""
+        return self.expected.placed_on(self.whole)
 
     def painted_in(self, label: LabelMap) -> Mask:
         """All that the person has painted, given the label as it is now."""
-        return self.painted | self._changed(label)
+        now, part = self._widened(label)
+        painted = part.with_voxels((now.painted | now._changed(part)).view(np.uint8))
+        return painted.placed_on(self.whole).voxels.view(bool)
 
     def lost_from(self, label: LabelMap) -> dict[Structure, int]:
         """How many voxels that a tool gave each structure, when asked, have not reached a label."""
         if self.result is None:
             return {}
-        lost = self.result.voxels[(self.result.voxels != label.voxels) & ~self._changed(label)]
+        part = label.cropped(self.whole.box_around(self.base.grid.corners))
+        lost = self.result.voxels[(self.result.voxels != part.voxels) & ~self._changed(part)]
         return {s: count for s in sorted(self.asked) if (count := int((lost == s).sum()))}
 
     def refined(self, request: Request, refine: Refiner) -> History:
         """After Refine. It runs once for all the structures, until the person paints again."""
         now = self._caught_up(request)
         if not now.is_refined:
-            canvas, base = Canvas.of(now.expected, now.painted), self.base.reoriented("LPS")
+            canvas, base = Canvas.of(now.expected, now.painted), now.base.reoriented("LPS")
             start = np.where(canvas.drawn.any((0, 1)), canvas.label.voxels, base.voxels)
-            result = refine(replace(canvas, label=base.with_voxels(start)), self.base)
-            now = replace(now, result=result.placed_on(self.base.grid), is_refined=True)
+            result = refine(replace(canvas, label=base.with_voxels(start)), now.base)
+            now = replace(now, result=result.placed_on(now.base.grid), is_refined=True)
         return now._handed_out(request)
 
     def clicked(self, request: Request, scan: Scan) -> History:
@@ -88,38 +101,58 @@ class History:
             raise BiatrialError("Select a structure, and scribble where it is or where it is not.")
         start = now.result or now.expected
         if self.is_refined:  # of which the person may want only some
-            wanted = np.isin(start.voxels, list(self.asked))
+            wanted = _bits(start.voxels) & sum(1 << s for s in self.asked)
             start = start.with_voxels(np.where(wanted, start.voxels, now.expected.voxels))
         canvas = replace(Canvas.of(start, now.painted), image=scan.reoriented("LPS"))
         for points, inside in zip(request.marks, (True, False), strict=True):
             for stroke in canvas.strokes(points):
                 canvas = replace(canvas, label=click(canvas, stroke, request.selected, inside))
         result = canvas.label.placed_on(start.grid)
-        base = np.where(result.voxels != start.voxels, result.voxels, self.base.voxels)
-        now = replace(now, base=self.base.with_voxels(base), result=result, is_refined=False)
+        base = np.where(result.voxels != start.voxels, result.voxels, now.base.voxels)
+        now = replace(now, base=now.base.with_voxels(base), result=result, is_refined=False)
         return now._handed_out(request)
 
     def _changed(self, label: LabelMap) -> Mask:
         """Where segments overlap, either may come back."""
         return (label.voxels != self.expected.voxels) & (_bits(label.voxels) & self.segments == 0)
 
+    def _widened(self, label: LabelMap, *points: Points) -> tuple[History, LabelMap]:
+        """With room for a tool around a label and some points; and the label's part there."""
+        label = label.placed_on(self.whole)
+        used = np.concatenate([label.grid.cropped(label.box).corners, *points])
+        room = self.whole.cropped(self.whole.box_around(used, REACH_MM))
+        box = self.whole.box_around(np.concatenate([room.corners, self.base.grid.corners]))
+        grid = self.whole.cropped(box)
+
+        def placed(voxels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+            return self.base.with_voxels(voxels).placed_on(grid).voxels
+
+        return replace(
+            self,
+            base=self.base.placed_on(grid),
+            expected=self.expected.placed_on(grid),
+            segments=placed(self.segments),
+            painted=placed(self.painted.view(np.uint8)).view(bool),
+            result=self.result and self.result.placed_on(grid),
+        ), label.cropped(box)
+
     def _caught_up(self, request: Request) -> History:
         """With what has been painted since. A scribble hides the label, taken to be unchanged."""
         if request.label.is_empty:
             raise LabelError(f"{request.label.name}: the label is empty. Run the model first.")
-        label = request.label.placed_on(self.base.grid)
-        under = tuple(Canvas(label, self.painted).voxels_at(np.concatenate(request.marks)).T)
+        now, label = self._widened(request.label, *request.marks)
+        under = tuple(Canvas(label, now.painted).voxels_at(np.concatenate(request.marks)).T)
         voxels = label.voxels.copy("K")
-        voxels[under] = np.where(voxels[under], voxels[under], self.expected.voxels[under])
-        changed = self._changed(label := label.with_voxels(voxels))
-        result = self.result and label.with_voxels(np.where(changed, voxels, self.result.voxels))
+        voxels[under] = np.where(voxels[under], voxels[under], now.expected.voxels[under])
+        changed = now._changed(label := label.with_voxels(voxels))
+        result = now.result and label.with_voxels(np.where(changed, voxels, now.result.voxels))
         return replace(
-            self,
+            now,
             expected=label,
-            segments=np.where(changed, _bits(voxels), self.segments),
-            painted=self.painted | changed,
+            segments=np.where(changed, _bits(voxels), now.segments),
+            painted=now.painted | changed,
             result=result,
-            is_refined=self.is_refined and not changed.any(),
+            is_refined=now.is_refined and not changed.any(),
         )
 
     def _handed_out(self, request: Request) -> History:
@@ -133,7 +166,7 @@ class History:
         mask = (result.voxels == selected) & (self.segments & later == 0)
         segments = self.segments & ~np.uint8(1 << selected) | mask * np.uint8(1 << selected)
         on_top = [next((s for s in order[::-1] if bits >> s & 1), 0) for bits in range(32)]
-        expected = result.with_voxels(np.array(on_top, np.uint8)[segments])
+        expected = result.with_voxels(np.array(on_top, np.uint8)[segments.T].T)
         return replace(self, expected=expected, segments=segments, asked=self.asked | {selected})
 
 

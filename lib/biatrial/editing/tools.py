@@ -11,7 +11,7 @@ from biatrial.anatomy.description import Anatomy, Opening, Plane
 from biatrial.anatomy.openings import describe
 from biatrial.anatomy.walls import THICKEST_MM
 from biatrial.editing import clicks, cuts, openings, problems, slices, smoothing, wall
-from biatrial.editing.canvas import Canvas
+from biatrial.editing.canvas import REACH_MM, Canvas
 from biatrial.editing.history import Points, Refiner
 from biatrial.errors import BiatrialError
 from biatrial.parsing import Strict
@@ -34,8 +34,6 @@ Tool = Literal[
 ]
 Index = Annotated[FiniteFloat, Field(ge=-1e5, le=1e5)]
 
-# No tool looks farther than this from the label and the pointer, so the rest is left out.
-_REACH_MM = 40
 _FARTHEST_MM = 1e5
 
 
@@ -120,7 +118,7 @@ def _unpacked(stroke: Stroke, scan: Volume) -> tuple[Box, Canvas, LabelMap, Poin
     image = scan.reoriented("LPS")
     points = image.grid.to_world(np.reshape(stroke.points, (-1, 3)))
     encoded = (stroke.label, stroke.drawn, stroke.before)
-    box, (label, drawn, before) = cropped_from_rle(encoded, scan, points, _REACH_MM)
+    box, (label, drawn, before) = cropped_from_rle(encoded, scan, points, REACH_MM)
     canvas = replace(Canvas.of(label, drawn.voxels > 0), image=image)
     return (
         box,

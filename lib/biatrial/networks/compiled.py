@@ -31,9 +31,8 @@ class Compiled:
     """A network's weights as they were when it was made, and the memory that it works in."""
 
     def __init__(self, network: UNet, shape: torch.Size, dtype: torch.dtype) -> None:
-        self._network = network
         self._turn = threading.Lock()
-        image = ops.parameter(list(network.pixel_unshuffled(torch.empty(shape)).shape), np.float32)
+        image = ops.parameter(list(shape), np.float32)
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if dtype == torch.bfloat16 else "f32",
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
@@ -44,19 +43,18 @@ class Compiled:
 
     def __call__(self, image: Tensor) -> Tensor:
         """Probabilities of shape (class, k, j, i), for an image of shape (1, 1, k, j, i)."""
-        folded = self._network.pixel_unshuffled(image).contiguous().numpy()
         # NumPy asks for huge pages, which are much quicker to fill for the first time.
         result = np.empty(list(self._compiled.output().shape), np.float32)
         with self._turn:
             request = self._compiled.create_infer_request()
             request.set_output_tensor(openvino.Tensor(result, shared_memory=True))
-            request.infer(folded, share_inputs=True, share_outputs=True)
+            request.infer(image.contiguous().numpy(), share_inputs=True, share_outputs=True)
         return cut_to(torch.from_numpy(result), image)[0]
 
 
 def _logits(network: UNet, image: Node) -> Node:
-    """`UNet.forward`, on a folded image."""
-    features, skips = _through(image, network.stem), []
+    """`UNet.forward`."""
+    features, skips = _through(_pixel_unshuffled(image, network.spec.fold), network.stem), []
     for down in network.down:
         skips.append(features)
         features = _through(features, down)
@@ -64,6 +62,16 @@ def _logits(network: UNet, image: Node) -> Node:
         enlarged = ops.slice(_through(features, up), [0] * 3, list(skip.shape)[2:], [1] * 3, _SPACE)
         features = _through(skip + enlarged, merge)
     return _unfolded(features, network)
+
+
+def _pixel_unshuffled(image: Node, fold: int) -> Node:
+    *_, slices, rows, columns = image.shape
+    padded = ops.pad(image, [0] * 5, [0, 0, 0, -rows % fold, -columns % fold], "constant")
+    rows, columns = -(-rows // fold), -(-columns // fold)
+    blocks = ops.reshape(padded, [slices, rows, fold, columns, fold], False)
+    return ops.reshape(
+        ops.transpose(blocks, [2, 4, 0, 1, 3]), [1, -1, slices, rows, columns], False
+    )
 
 
 def _unfolded(features: Node, network: UNet) -> Node:

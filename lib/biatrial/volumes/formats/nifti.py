@@ -60,7 +60,12 @@ def write(volume: Volume, path: Path, like: Path | None, note: str) -> None:
         rows = [f"srow_{c}" for c in "xyz"]
         for key in ("pixdim", "xyzt_units", "qform_code", "sform_code", *quaternion, *rows):
             image.header[key] = source[key]
-    image.to_filename(path)
+    with path.open("wb") as file:
+        if path.suffix.lower() != ".gz":
+            image.to_stream(file)
+            return
+        with igzip.IGzipFile("", "wb", 1, file, mtime=0) as packed:
+            image.to_stream(packed)
 
 
 def _opened(path: Path) -> IO[bytes]:
