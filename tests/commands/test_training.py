@@ -150,8 +150,8 @@ def test_bad_input_is_refused_and_leaves_nothing_behind(tmp_path):
 
 
 def test_more_scans_keep_less_of_the_parent():
-    kept = [load_recipe("finetune").members.parents_part(scans) for scans in (1, 3, 12, 300)]
-    assert kept == pytest.approx([0.35, 0.35, 0.175, 0.035])
+    kept = [load_recipe("finetune").members.parents_part(scans) for scans in (1, 4, 100)]
+    assert kept == pytest.approx([0.5, 0.25, 0.05])
 
 
 @pytest.mark.gpu

@@ -28,9 +28,10 @@ from biatrial.volumes.resample import resample
 from biatrial.volumes.structures import CAVITIES, Atrium, Structure
 from biatrial.volumes.volume import LabelMap
 
-_MOST_CASES, _MOST_PATIENTS = 3, 8
-_LEAST_GAIN = 0.003
-_WALL_SPREAD_MM = 0.4  # the standard deviation among one site's patients
+_MOST_TRIED, _MOST_MEASURED = 3, 9
+# What some setting gains on one scan by chance, as one expert's labels differ among themselves.
+_CHANCE_GAIN = 0.012
+_WALL_SPREAD_MM = 0.4  # the standard deviation among one site's labels, also of one patient
 _VALVE_STEP_MM, _FARTHEST_VALVE_MM = 3, 12
 _ODDS_FACTOR, _ODDS_RANGE = 1.5, (0.25, 4)
 
@@ -78,15 +79,14 @@ def calibrated(
     """
     cases = [sample.region for sample in samples if sample.region]
     trials: list[_Trial] = []
-    for case in reversed(cases[-_MOST_CASES:]):
+    for case in reversed(cases[-_MOST_TRIED:]):
         if (not trials or time.monotonic() < deadline) and (trial := _Trial.of(case, segmenter)):
             trials.append(trial)
     parent = segmenter.model.protocol
     if not trials:
         return parent
     drawn = {atrium: _measured([trial.label for trial in trials], atrium) for atrium in Atrium}
-    by_patient = {sample.patient: sample.region for sample in samples if sample.region}
-    labels = list(map(_label_of, list(by_patient.values())[-_MOST_PATIENTS:]))
+    labels = list(map(_label_of, cases[-_MOST_MEASURED:]))
     best = {a: _with(parent[a], wall_mm=_wall_mm(parent[a].wall_mm, labels, a)) for a in Atrium}
     top = dict.fromkeys(Atrium, -1.0)
 
@@ -96,7 +96,7 @@ def calibrated(
         if time.monotonic() < deadline and (tried != best or min(top.values()) < 0):
             scores = np.mean([trial.scores(_protocol(tried)) for trial in trials], axis=0)
             for atrium, score in zip(Atrium, scores, strict=True):
-                if score > top[atrium] + _LEAST_GAIN:
+                if score > top[atrium] + _CHANCE_GAIN / math.sqrt(len(trials)):
                     best[atrium], top[atrium] = tried[atrium], score
 
     def valve(atrium: Atrium, steps: float) -> float:
@@ -148,13 +148,13 @@ def _label_of(case: Case) -> LabelMap:
 
 
 def _wall_mm(parent: float | None, labels: Sequence[LabelMap], atrium: Atrium) -> float | None:
-    """The patients' mean. The parent counts as one more, unless it is plainly unlike them."""
+    """The labels' median. The parent counts as one more, unless it is plainly unlike them."""
     drawn = [thickness_of(label, atrium) for label in labels if label.counts[atrium.wall]]
     if not drawn:
         return parent
-    if parent and abs(np.mean(drawn) - parent) < 2 * _WALL_SPREAD_MM / math.sqrt(len(drawn)):
+    if parent and abs(np.median(drawn) - parent) < 2 * _WALL_SPREAD_MM / math.sqrt(len(drawn)):
         drawn.append(parent)
-    return round(float(np.mean(drawn)), 2)
+    return round(float(np.median(drawn)), 2)
 
 
 def _measured(labels: Sequence[LabelMap], atrium: Atrium) -> Convention:

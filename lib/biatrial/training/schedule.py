@@ -9,7 +9,6 @@ from biatrial.parsing import Strict
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
-_FEW_SCANS = 3
 _WARM_UP_STEPS = 30
 #: With no `curve`, the learning rate is at its highest until this part of the budget is spent.
 STEADY_PART = 0.3
@@ -90,13 +89,13 @@ class Schedule(Strict):
     #: must meet small fields of view and large ones.
     patches: tuple[tuple[PositiveInt, PositiveInt, PositiveInt], ...] = Field(min_length=1)
     batch: PositiveInt = 1
-    #: The part of the starting weights that is averaged back into the result of a few scans.
+    #: The part of the starting weights that is averaged back into the result of one scan.
     keep_parent: Share = 0
     augmentation: Augmentation = Augmentation()
 
     def parents_part(self, scans: int) -> float:
-        """`keep_parent`, or less with many scans, which overfit less."""
-        return self.keep_parent * min(math.sqrt(_FEW_SCANS / scans), 1)
+        """`keep_parent`, or less with more scans, which overfit less."""
+        return self.keep_parent / math.sqrt(scans)
 
     def rate_at(self, step: int, part: float) -> float:
         """The learning rate when `part` of the budget is spent. Any budget holds all the curve."""
