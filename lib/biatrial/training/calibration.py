@@ -29,7 +29,7 @@ from biatrial.volumes.structures import CAVITIES, Atrium, Structure
 from biatrial.volumes.volume import LabelMap
 
 _MOST_TRIED, _MOST_MEASURED = 3, 9
-# What some setting gains on one scan by chance, as one expert's labels differ among themselves.
+# A parent's setting is kept unless another gains more than this, as it may on one scan by chance.
 _CHANCE_GAIN = 0.012
 _WALL_SPREAD_MM = 0.4  # the standard deviation among one site's labels, also of one patient
 _VALVE_STEP_MM, _FARTHEST_VALVE_MM = 3, 12
@@ -96,7 +96,8 @@ def calibrated(
         if time.monotonic() < deadline and (tried != best or min(top.values()) < 0):
             scores = np.mean([trial.scores(_protocol(tried)) for trial in trials], axis=0)
             for atrium, score in zip(Atrium, scores, strict=True):
-                if score > top[atrium] + _CHANCE_GAIN / math.sqrt(len(trials)):
+                is_kept = getattr(best[atrium], name) == getattr(parent[atrium], name)
+                if score > top[atrium] + is_kept * _CHANCE_GAIN / math.sqrt(len(trials)):
                     best[atrium], top[atrium] = tried[atrium], score
 
     def valve(atrium: Atrium, steps: float) -> float:
