@@ -16,8 +16,9 @@ from biatrial.training.loss import patch_loss
 from biatrial.training.progress import Budget
 from biatrial.training.recipe import RECIPES, load_recipe
 from biatrial.training.run import Run
+from biatrial.volumes.grid import bounding_box
 from biatrial.volumes.resample import positions
-from biatrial.volumes.structures import Atrium
+from biatrial.volumes.structures import CAVITIES, Atrium
 from tests.support import (
     command,
     dataset,
@@ -64,6 +65,18 @@ def test_one_correction_and_one_step_teach_the_walls_thickness_and_the_valves_pl
     assert after.LA.valve_mm > before.LA.valve_mm + 2
     old, new = (dices(biatrial.segment(scan_file(2), m), set_back(truth(2))) for m in (None, out))
     assert (new > old + (0.02, 0.02, -0.01, 0.01)).all()
+
+
+def test_one_correction_teaches_where_the_svc_ends(tmp_path):
+    def above_roof_mm(label):
+        right, left = (bounding_box(label.reoriented("LPS").voxels == c)[2].stop for c in CAVITIES)
+        return (right - left) * label.grid.spacing[2]
+
+    command("finetune", dataset(tmp_path / "data", [0]), "--out", tmp_path / "m", "--steps", 1)
+    assert read_description(tmp_path / "m").protocol.svc_mm == above_roof_mm(truth(0)) > 10
+    before, after = (biatrial.segment(scan_file(2), m) for m in (None, tmp_path / "m"))
+    assert above_roof_mm(before) == read_description(STARTER).protocol.svc_mm
+    assert above_roof_mm(after) > above_roof_mm(before)
 
 
 def test_learning_the_left_atrium_alone_does_not_erase_the_rest(tmp_path):

@@ -8,6 +8,8 @@ from biatrial.anatomy.description import Direction
 from biatrial.parsing import Strict
 from biatrial.volumes.structures import Atrium
 
+SVC_RANGE_MM = (-30, 100)
+
 
 class Convention(Strict):
     """How one atrium is drawn. Each default follows the networks."""
@@ -31,6 +33,8 @@ class Protocol(Strict):
 
     RA: Convention = Convention()
     LA: Convention = Convention()
+    #: How far above the LA's roof the SVC is drawn at most. Nothing in the image shows its end.
+    svc_mm: Annotated[float, Field(ge=SVC_RANGE_MM[0], le=SVC_RANGE_MM[1])] | None = None
 
     def __getitem__(self, atrium: Atrium) -> Convention:
         return self.RA if atrium is Atrium.RA else self.LA

@@ -30,6 +30,7 @@ _DENT_MM = 3
 _DISC_SHARE = 0.75
 _LEAST_SEPTUM_MM = 2
 _MOST_ADDED_MM = 15
+_MOST_SVC_SHARE = 0.1
 _BLOOD_SPREADS = 2.5
 
 
@@ -72,6 +73,8 @@ def shaped(evidence: Evidence, protocol: Protocol) -> LabelMap:
     right, left = cavities[Atrium.RA], cavities[Atrium.LA]
     left = filled_in_plane(best_piece(left, left))
     right = filled_in_plane(right) & ~grown_in_plane(left, grid, _LEAST_SEPTUM_MM)
+    if protocol.svc_mm is not None and left.any():
+        _end_svc(right, bounding_box(left)[2].stop + round(protocol.svc_mm / grid.spacing[2]))
     whole = {Atrium.RA: best_piece(right, right), Atrium.LA: left}
     return with_walls(whole, bare, valves, grid, protocol, evidence.label)
 
@@ -94,6 +97,12 @@ def _flatten(cavity: Mask, valves: Mask, grid: Grid, found: Plane, convention: C
     disc = off_axis < _DISC_SHARE * valve.radius_mm
     cavity[box] |= disc & (height <= 0) & (height > min(convention.valve_mm, 0) - _DENT_MM)
     valves[box] |= disc & (height > 0)
+
+
+def _end_svc(right: Mask, top: int) -> None:
+    """Drop the slices from `top` on, unless they hold more of the RA than a vein can."""
+    above = right[:, :, max(top, 0) :]
+    above &= np.count_nonzero(above) > _MOST_SVC_SHARE * np.count_nonzero(right)
 
 
 def _set_reach(

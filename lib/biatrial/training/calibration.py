@@ -13,7 +13,7 @@ import torch
 from biatrial.anatomy.description import VALVES
 from biatrial.anatomy.openings import describe
 from biatrial.anatomy.postprocessing import tidied
-from biatrial.anatomy.protocol import Convention, Protocol
+from biatrial.anatomy.protocol import SVC_RANGE_MM, Convention, Protocol
 from biatrial.anatomy.shaping import COARSE_MM, Evidence, shaped
 from biatrial.anatomy.walls import thickness_of
 from biatrial.evaluation.metrics import dice
@@ -23,7 +23,7 @@ from biatrial.segmentation.pipeline import Segmenter
 from biatrial.training.cases import Case
 from biatrial.training.preprocessing import Sample
 from biatrial.training.targets import ANYTHING, bits
-from biatrial.volumes.grid import Grid, as_shape
+from biatrial.volumes.grid import Grid, as_shape, bounding_box
 from biatrial.volumes.resample import resample
 from biatrial.volumes.structures import CAVITIES, Atrium, Structure
 from biatrial.volumes.volume import LabelMap
@@ -31,7 +31,8 @@ from biatrial.volumes.volume import LabelMap
 _MOST_TRIED, _MOST_MEASURED = 3, 9
 # A parent's setting is kept unless another gains more than this, as it may on one scan by chance.
 _CHANCE_GAIN = 0.012
-_WALL_SPREAD_MM = 0.4  # the standard deviation among one site's labels, also of one patient
+# Standard deviations among one site's labels, also of one patient.
+_WALL_SPREAD_MM, _SVC_SPREAD_MM = 0.4, 6
 _VALVE_STEP_MM, _FARTHEST_VALVE_MM = 3, 12
 _ODDS_FACTOR, _ODDS_RANGE = 1.5, (0.25, 4)
 
@@ -73,9 +74,9 @@ def calibrated(
 ) -> Protocol:
     """The model's protocol, brought nearer to that of the last few samples.
 
-    Walls move towards the labels' thickness. Any other number changes only if that improves the
-    drafts of those samples, since the networks may have learned the same already. Nothing more is
-    tried after the `deadline`, which is by `time.monotonic`.
+    The walls' thickness and the SVC's end move towards the labels'. Any other number changes only
+    if that improves the drafts of those samples, since the networks may have learned the same
+    already. Nothing more is tried after the `deadline`, which is by `time.monotonic`.
     """
     cases = [sample.region for sample in samples if sample.region]
     trials: list[_Trial] = []
@@ -87,6 +88,7 @@ def calibrated(
         return parent
     drawn = {atrium: _measured([trial.label for trial in trials], atrium) for atrium in Atrium}
     labels = list(map(_label_of, cases[-_MOST_MEASURED:]))
+    svc_mm = _svc_mm(parent.svc_mm, labels)
     best = {a: _with(parent[a], wall_mm=_wall_mm(parent[a].wall_mm, labels, a)) for a in Atrium}
     top = dict.fromkeys(Atrium, -1.0)
 
@@ -94,7 +96,7 @@ def calibrated(
         """The two sides hardly affect each other, so both are tried at once."""
         tried = {atrium: _with(best[atrium], **{name: value(atrium)}) for atrium in Atrium}
         if time.monotonic() < deadline and (tried != best or min(top.values()) < 0):
-            scores = np.mean([trial.scores(_protocol(tried)) for trial in trials], axis=0)
+            scores = np.mean([trial.scores(_protocol(tried, svc_mm)) for trial in trials], axis=0)
             for atrium, score in zip(Atrium, scores, strict=True):
                 is_kept = getattr(best[atrium], name) == getattr(parent[atrium], name)
                 if score > top[atrium] + is_kept * _CHANCE_GAIN / math.sqrt(len(trials)):
@@ -133,7 +135,7 @@ def calibrated(
             valve_mm=round(old.valve_mm + trust * (new.valve_mm - old.valve_mm), 1),
             wall_odds=round(old.wall_odds * (new.wall_odds / old.wall_odds) ** trust, 2),
         )
-    return _protocol(best)
+    return _protocol(best, svc_mm)
 
 
 def _label_of(case: Case) -> LabelMap:
@@ -149,12 +151,25 @@ def _label_of(case: Case) -> LabelMap:
 
 
 def _wall_mm(parent: float | None, labels: Sequence[LabelMap], atrium: Atrium) -> float | None:
-    """The labels' median. The parent counts as one more, unless it is plainly unlike them."""
     drawn = [thickness_of(label, atrium) for label in labels if label.counts[atrium.wall]]
+    return _typical(parent, drawn, _WALL_SPREAD_MM)
+
+
+def _svc_mm(parent: float | None, labels: Sequence[LabelMap]) -> float | None:
+    drawn = []
+    for label in labels:
+        right, left = (bounding_box(label.voxels == cavity)[2].stop for cavity in CAVITIES)
+        if right and 0 < left < label.grid.shape[2]:
+            drawn.append(np.clip((right - left) * label.grid.spacing[2], *SVC_RANGE_MM))
+    return _typical(parent, drawn, _SVC_SPREAD_MM)
+
+
+def _typical(parent: float | None, drawn: list[float], spread: float) -> float | None:
+    """The labels' median. The parent counts as one more, unless it is plainly unlike them."""
     if not drawn:
         return parent
-    if parent and abs(np.median(drawn) - parent) < 2 * _WALL_SPREAD_MM / math.sqrt(len(drawn)):
-        drawn.append(parent)
+    if parent is not None and abs(np.median(drawn) - parent) < 2 * spread / math.sqrt(len(drawn)):
+        drawn = [*drawn, parent]
     return round(float(np.median(drawn)), 2)
 
 
@@ -187,5 +202,5 @@ def _with(convention: Convention, **changes: Any) -> Convention:
     return convention.model_copy(update=changes)
 
 
-def _protocol(conventions: dict[Atrium, Convention]) -> Protocol:
-    return Protocol(RA=conventions[Atrium.RA], LA=conventions[Atrium.LA])
+def _protocol(conventions: dict[Atrium, Convention], svc_mm: float | None) -> Protocol:
+    return Protocol(RA=conventions[Atrium.RA], LA=conventions[Atrium.LA], svc_mm=svc_mm)

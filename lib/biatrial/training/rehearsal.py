@@ -10,7 +10,7 @@ from biatrial.segmentation.model import Lineage
 from biatrial.storage import file_digest
 from biatrial.training.progress import Budget
 
-_STEPS_FOR_ONE = 56
+_STEPS_FOR_ONE = 40
 _DOUBLINGS = 3
 _LEAST_REHEARSED = 4
 

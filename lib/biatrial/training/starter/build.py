@@ -39,6 +39,7 @@ PROTOCOL = Protocol(
     LA=Convention(
         wall_mm=2.8, wall_odds=1.15, valve_mm=1.5, valve_normal=tuple(USUAL_NORMALS[Atrium.LA])
     ),
+    svc_mm=2.5,
 )
 
 _CONTINUING_RATE = 2.5e-3
