@@ -16,9 +16,9 @@ from biatrial.volumes.volume import LabelMap
 REACH_MM = 22
 _WALL_REACH_MM = 4
 # Both grow with how far the points are from the surface.
-_PUSH_PER_DEPTH = 2.1
-_WIDTH_PER_DEPTH = 1.1
-_LEAST_WIDTH_MM = 4
+_PUSH_PER_DEPTH = 1.8
+_WIDTH_PER_DEPTH = 0.6
+_LEAST_WIDTH_MM = 8
 
 
 def click(
