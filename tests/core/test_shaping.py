@@ -11,10 +11,11 @@ from biatrial.anatomy.openings import describe
 from biatrial.anatomy.parts import parts_of
 from biatrial.anatomy.protocol import Convention, Protocol
 from biatrial.anatomy.shaping import Evidence, shaped
-from biatrial.anatomy.walls import thickness_of
+from biatrial.anatomy.walls import thickness_of, with_walls
 from biatrial.simulation.rng import Rng
 from biatrial.volumes.grid import Grid
 from biatrial.volumes.morphology import grown_in_plane
+from biatrial.volumes.resample import positions
 from biatrial.volumes.structures import CAVITIES, Atrium
 from biatrial.volumes.volume import LabelMap
 from tests.core.test_anatomy import GRID, MITRAL, POINTS, RADIUS, left_atrium
@@ -88,3 +89,16 @@ def test_any_lumpy_evidence_gives_whole_cavities_with_parts(seed, level, spacing
     )
     assert all(ndimage.label(label.voxels == cavity)[1] <= 1 for cavity in CAVITIES)
     assert np.array_equal(parts_of(label).voxels > 0, label.voxels > 2)
+
+
+@pytest.mark.parametrize("pixel_mm", [0.5, 0.625, 0.9, 1, 1.25, 1.3, 1.4])
+@pytest.mark.parametrize("wall_mm", [2.8, 3.8])
+def test_a_wall_is_as_thick_as_asked_whatever_the_pixels(pixel_mm, wall_mm):
+    grid = Grid.centred((150, 150, 2), (pixel_mm, pixel_mm, 2.5))
+    cavity = np.linalg.norm(positions(grid).numpy()[..., :2], axis=3).T < 25
+    nowhere, label = cavity & False, LabelMap(cavity * np.uint8(4), grid.affine)
+    cavities = {Atrium.RA: nowhere, Atrium.LA: cavity}
+    protocol = Protocol(LA=Convention(wall_mm=wall_mm))
+    walled = with_walls(cavities, nowhere, nowhere, grid, protocol, label).voxels[..., 0] > 0
+    inner, outer = (np.sqrt(each.sum() / np.pi) * pixel_mm for each in (cavity[..., 0], walled))
+    assert outer - inner == pytest.approx(wall_mm, abs=0.3)

@@ -11,7 +11,7 @@ from biatrial.anatomy.description import Plane
 from biatrial.anatomy.openings import named_branches
 from biatrial.anatomy.protocol import Convention, Protocol
 from biatrial.anatomy.valves import valve_of
-from biatrial.anatomy.walls import with_walls
+from biatrial.anatomy.walls import grown_by, with_walls
 from biatrial.volumes.grid import Box, Grid, bounding_box
 from biatrial.volumes.morphology import Mask, best_piece, filled_in_plane, grown_in_plane
 from biatrial.volumes.resample import resample
@@ -57,8 +57,8 @@ def shaped(evidence: Evidence, protocol: Protocol) -> LabelMap:
     for atrium in Atrium:
         convention = protocol[atrium]
         likely = evidence.lead[atrium] > convention.wall_odds * evidence.wall
-        if convention.inset_mm:
-            likely &= ~grown_in_plane(~likely, grid, convention.inset_mm)
+        if convention.inset_mm > grid.spacing[:2].max() / 2:
+            likely &= ~grown_by(~likely, grid, convention.inset_mm)
         cavity = best_piece(likely, chosen == atrium.cavity)
         if cavity.any():
             coarse = _coarse(cavity, grid)

@@ -1,6 +1,7 @@
 """The wall as experts draw it: a ring around the cavity in each slice, open at valves and veins."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,7 +63,7 @@ def with_walls(
         trial_ml = np.count_nonzero(near[atrium] & outside & ~bare & ~valves) * grid.voxel_ml
         seen_mm = min(_NEAR_MM * drawn.volume_ml(atrium.wall) / max(trial_ml, 1), THICKEST_MM)
         mm = seen_mm if (asked := protocol[atrium].wall_mm) is None else asked
-        ring = grown_in_plane(cavities[atrium], grid, max(mm, *grid.spacing[:2])) & outside
+        ring = grown_by(cavities[atrium], grid, mm) & outside
         unseen = ~grown_in_plane(~bare, grid, max(mm - seen_mm, protocol[atrium].inset_mm))
         patches = ring & (unseen | valves) & ~near[other]
         openings = _openings(patches, cavities[atrium], atrium, grid, mm) | valves
@@ -84,13 +85,32 @@ def thickness_of(label: LabelMap, atrium: Atrium) -> float:
     """The thickness of the ring that best matches a wall, on an LPS grid."""
     part = label.cropped(label.box)
     cavity, wall, free = part.voxels == atrium.cavity, part.voxels == atrium.wall, part.voxels == 0
-    # Distances between pixels come in steps, so several thicknesses give the same ring.
-    trials = np.arange(0.6, THICKEST_MM, 0.2)
-    rings = (grown_in_plane(cavity, part.grid, mm) for mm in trials)
-    gains = np.array(
-        [np.count_nonzero(ring & wall) - np.count_nonzero(ring & free) for ring in rings]
-    )
-    return float(np.median(trials[gains == gains.max()]))
+    discs = _discs(*part.grid.spacing[:2].round(6))
+    rings = (grown_in_plane(cavity, part.grid, radius) for radius in discs)
+    gains = [np.count_nonzero(ring & wall) - np.count_nonzero(ring & free) for ring in rings]
+    return min(list(discs.values())[np.argmax(gains)], THICKEST_MM)
+
+
+def grown_by(mask: Mask, grid: Grid, mm: float) -> Mask:
+    """The mask with a ring in each slice, as near to `mm` thick as pixels allow, and never none."""
+    discs = _discs(*grid.spacing[:2].round(6))
+    return grown_in_plane(mask, grid, min(discs, key=lambda radius: abs(discs[radius] - mm)))
+
+
+@lru_cache(16)
+def _discs(along: float, across: float) -> dict[float, float]:
+    """For each radius of a disc of pixels, the mean thickness of the ring that it draws.
+
+    That is less than the radius, and by up to half a pixel.
+    """
+    pixel = max(along, across)
+    radii = np.arange(pixel + 1e-4, THICKEST_MM + pixel, 0.1)
+    x, y = np.meshgrid(*(np.arange(0, radii[-1], step) for step in (along, across)))
+    angles = np.linspace(0, np.pi / 2, 32)
+    reach = np.outer(x, np.cos(angles)) + np.outer(y, np.sin(angles))
+    means = [reach[np.hypot(x, y).ravel() <= radius].max(0).mean() for radius in radii]
+    thicknesses, first = np.unique(means, return_index=True)
+    return dict(zip(radii[first].tolist(), thicknesses.tolist(), strict=True))
 
 
 def _share_out(
