@@ -1,5 +1,4 @@
 import itertools
-import math
 import shutil
 
 import numpy as np
@@ -10,7 +9,7 @@ import biatrial
 from biatrial.anatomy.description import Opening
 from biatrial.anatomy.openings import describe
 from biatrial.datasets.folder import examples_in
-from biatrial.segmentation.model import STARTER, Model, identity, read_description
+from biatrial.segmentation.model import STARTER, identity, read_description
 from biatrial.simulation.phantoms import SITES
 from biatrial.training.loss import patch_loss
 from biatrial.training.progress import Budget
@@ -165,18 +164,3 @@ def test_bad_input_is_refused_and_leaves_nothing_behind(tmp_path):
 def test_more_scans_keep_less_of_the_parent():
     kept = [load_recipe("finetune").members.parents_part(scans) for scans in (1, 4, 100)]
     assert kept == pytest.approx([0.5, 0.25, 0.05])
-
-
-@pytest.mark.gpu
-def test_replayed_passes_learn_what_plain_ones_do(tmp_path, monkeypatch):
-    data, moves = dataset(tmp_path / "data", [1]), []
-    for name, after in (("plain", math.inf), ("replayed", 2)):
-        monkeypatch.setattr("biatrial.training.passes._WORTH_RECORDING", after)
-        command("finetune", data, "--out", tmp_path / name, "--steps", 60, "--device", "cuda")
-        before, now = (Model.load(folder).members["3d"] for folder in (STARTER, tmp_path / name))
-        moves.append(as_vector(now) - as_vector(before))
-    assert torch.cosine_similarity(*moves, dim=0) > 0.9
-
-
-def as_vector(network):
-    return torch.cat([weight.flatten() for weight in network.parameters()])

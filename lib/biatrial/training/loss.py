@@ -1,39 +1,30 @@
 """The one loss, for full labels and partial ones."""
 
-from typing import cast
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from biatrial.networks.unet import UNet
 from biatrial.segmentation.devices import mixed_precision
+from biatrial.simulation.rng import Rng
 from biatrial.training.schedule import Loss
 from biatrial.volumes.morphology import signed_distance
 
 # Neighbouring voxels teach the same thing, so the loss reads every third one. So do neighbouring
 # slices, of which TASSNet's 2D network sees every other.
 _STRIDE = 3
-#: How many ways there are to choose those voxels and slices.
-PHASES = 2 * _STRIDE
 _FOCUSING = 2
 _FARTHEST_PIXELS = 50
 
 
-def is_sampled(network: nn.Module, weights: Loss) -> bool:
-    """Whether only some logits are worked out. Such a loss never leaves its device."""
-    return isinstance(network, UNet) and not weights.log_hausdorff
-
-
 def patch_loss(
-    network: nn.Module, image: Tensor, allowed: Tensor, weights: Loss, phase: int
+    network: nn.Module, image: Tensor, allowed: Tensor, weights: Loss, rng: Rng
 ) -> Tensor:
     """A network's loss on one patch: an image and its targets' bit sets, both (k, j, i)."""
-    sample = slice(phase % _STRIDE, None, _STRIDE)
-    if is_sampled(network, weights):
-        network = cast(UNet, network)
+    sample = slice(rng.pick(range(_STRIDE)), None, _STRIDE)
+    if isinstance(network, UNet) and not weights.log_hausdorff:
         if network.spec.dimensions == 2:
-            slices = slice(phase % 2, None, 2)
+            slices = slice(rng.pick(range(2)), None, 2)
             image, allowed = image[slices], allowed[slices]
         with mixed_precision(image.device):
             logits, sets = network.sampled(image[None, None], allowed, sample)

@@ -81,7 +81,7 @@ class Optimiser:
             part.param_groups[0]["lr"] = learning_rate
             self._scaler.step(part)
         self._scaler.update()
-        self._module.zero_grad(set_to_none=False)  # a recorded pass adds to the same memory
+        self._module.zero_grad()
 
     def state(self) -> dict[str, Tensor]:
         """The momenta, under flat names."""

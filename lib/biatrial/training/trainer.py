@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -18,9 +18,8 @@ from biatrial.simulation.rng import Rng
 from biatrial.storage import atomic
 from biatrial.training import distributed
 from biatrial.training.cases import Case
-from biatrial.training.loss import PHASES, is_sampled, patch_loss
+from biatrial.training.loss import patch_loss
 from biatrial.training.optimiser import Optimiser
-from biatrial.training.passes import Pass, Replayed
 from biatrial.training.patches import draw_patch, fitted
 from biatrial.training.progress import Budget
 from biatrial.training.schedule import STEADY_PART, UNCHANGED, Augmentation, Schedule
@@ -85,7 +84,6 @@ class Trainer:
         self._optimiser = Optimiser(self._module, stage.schedule)
         self._device = device
         self._seed = seed
-        self._batch = max(stage.schedule.batch, distributed.world_size())
 
     def run(
         self, budget: Budget, checkpoint: Path | None, report: Callable[[TrainerState], None]
@@ -114,9 +112,9 @@ class Trainer:
         self._device = device
         self._optimiser.move_to(device)
         began, due = time.monotonic() - state.seconds, state.seconds + _CHECKPOINT_SECONDS
-        passes, overflows = list(map(self._pass_of, self._stage.networks.values())), 0
+        overflows = 0
         while (part := state.part_of(budget)) < 1:
-            loss = self._step(passes, state.steps, self._schedule.rate_at(state.steps, part))
+            loss = self._step(state.steps, self._schedule.rate_at(state.steps, part))
             loss, state.seconds = distributed.means(loss, time.monotonic() - began)
             state.steps += 1
             # In float16 a step may overflow, and the optimiser then leaves it out.
@@ -141,38 +139,28 @@ class Trainer:
             report(state)
         self._module.cpu()
 
-    def _step(self, passes: Sequence[Pass], number: int, learning_rate: float) -> float:
+    def _step(self, number: int, learning_rate: float) -> float:
         """A batch is taken one patch at a time, which also bounds the memory."""
-        losses: list[Tensor] = []
+        batch, total = max(self._schedule.batch, distributed.world_size()), 0.0
         self._module.train()
-        for place in range(distributed.rank(), self._batch, distributed.world_size()):
+        for place in range(distributed.rank(), batch, distributed.world_size()):
             rng = Rng(self._seed, number, place, device=self._device)
-            patch = self._patch(rng.pick(self._stage.cases), self._schedule.augmentation, rng)
-            losses += (each(*patch) for each in passes)
-        for each in passes:
-            if isinstance(each, Replayed):
-                each.join()
+            case = rng.pick(self._stage.cases)
+            for loss in self._losses(case, self._schedule.augmentation, rng):
+                self._optimiser.backward(loss / batch)
+                total += loss.item() * distributed.world_size() / batch / len(self._module)
         distributed.all_reduce_sum(
             [w.grad for w in self._module.parameters() if w.grad is not None]
         )
         self._optimiser.step(learning_rate)
-        total = torch.stack(losses).sum().item()
-        return total * distributed.world_size() / self._batch / len(passes)
+        return total
 
-    def _pass_of(self, network: nn.Module) -> Pass:
-        def work(image: Tensor, allowed: Tensor, phase: int) -> Tensor:
-            loss = patch_loss(network, image, allowed, self._schedule.loss, phase)
-            self._optimiser.backward(loss / self._batch)
-            return loss.detach()
-
-        can_replay = self._device.type == "cuda" and is_sampled(network, self._schedule.loss)
-        return Replayed(work, self._device) if can_replay else work
-
-    def _patch(self, case: Case, most: Augmentation, rng: Rng) -> tuple[Tensor, Tensor, int]:
+    def _losses(self, case: Case, most: Augmentation, rng: Rng) -> Iterator[Tensor]:
         shape = fitted(rng.pick(self._schedule.patches), case)
         image, allowed = draw_patch(case, shape, most, rng)
         torch.manual_seed(rng.seed)  # for dropout
-        return image, allowed, rng.pick(range(PHASES))
+        for network in self._stage.networks.values():
+            yield patch_loss(network, image, allowed, self._schedule.loss, rng)
 
     def _consider_doubling(self, state: TrainerState, budget: Budget) -> None:
         """Look halfway to where the learning rate begins to fall, and there."""
@@ -192,14 +180,13 @@ class Trainer:
     def _loss_on(self, cases: Sequence[Case], patches: int) -> float:
         """On the same few patches each time, of the last cases first."""
         self._module.eval()
-        losses: list[Tensor] = []
-        for number in range(patches):
-            case, rng = cases[-1 - number % len(cases)], Rng(number, device=self._device)
-            image, allowed, phase = self._patch(case, UNCHANGED, rng)
-            losses += (
-                patch_loss(network, image, allowed, self._schedule.loss, phase)
-                for network in self._stage.networks.values()
+        losses = [
+            loss
+            for number in range(patches)
+            for loss in self._losses(
+                cases[-1 - number % len(cases)], UNCHANGED, Rng(number, device=self._device)
             )
+        ]
         return distributed.means(torch.stack(losses).mean().item())[0]
 
     def _validate(self, state: TrainerState) -> None:
