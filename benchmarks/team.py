@@ -98,9 +98,9 @@ class Record:
     def review(self, name: str) -> None:
         """Look at a label and approve it, and have some more read again."""
         while not self.ending.wait(10):
-            ask_for(Workspace(self.server.studies), "second", 0.1, 0, True, False, 0)
             self.ask(name, "GET", "/api/review/queue")
             for scan, revision, _ in self.acknowledged[-1:]:
+                ask_for(Workspace(self.server.studies), "second", 0.1, 0, True, False, 0)
                 self.ask(name, "GET", "/api/review", params={"scan": scan})
                 given = {"revision": revision, "decision": "approved"}
                 reply = self.ask(name, "POST", "/api/review", params={"scan": scan}, json=given)
