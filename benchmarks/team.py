@@ -46,6 +46,7 @@ class Record:
     statuses: list[int] = field(default_factory=list)
     leased: list[str] = field(default_factory=list)
     acknowledged: list[tuple[str, int, str]] = field(default_factory=list)
+    to_read_again: list[str] = field(default_factory=list)
     read_again: set[str] = field(default_factory=set)
     approved: set[str] = field(default_factory=set)
     info_seconds: list[float] = field(default_factory=list)
@@ -79,7 +80,8 @@ class Record:
     def in_editor(self, name: str) -> None:
         """Open the next scan, let the walls follow an edit, autosave, think, and submit."""
         label = base64.b64encode(to_rle(read_label(LABEL).reoriented("LPS"))).decode()
-        while scan := self.ask(name, "POST", "/api/next").json()["id"]:
+        own = self.to_read_again if name == "second" else []
+        while scan := own.pop() if own else self.ask(name, "POST", "/api/next").json()["id"]:
             opened = self.ask(name, "POST", "/api/open", params={"scan": scan}).json()
             given, checkout = opened["given"], {"checkout": opened["checkout"]}
             stroke = {"label": label, "before": given["label"], "drawn": given["painted"]}
@@ -100,7 +102,8 @@ class Record:
         while not self.ending.wait(10):
             self.ask(name, "GET", "/api/review/queue")
             for scan, revision, _ in self.acknowledged[-1:]:
-                ask_for(Workspace(self.server.studies), "second", 0.1, 0, True, False, 0)
+                asked = ask_for(Workspace(self.server.studies), "second", 0.1, 0, True, False, 0)
+                self.to_read_again += [each.id for each in asked]
                 self.ask(name, "GET", "/api/review", params={"scan": scan})
                 given = {"revision": revision, "decision": "approved"}
                 reply = self.ask(name, "POST", "/api/review", params={"scan": scan}, json=given)
