@@ -74,7 +74,7 @@ def calibrated(
 ) -> Protocol:
     """The model's protocol, brought nearer to that of the last few samples.
 
-    The walls' thickness and the SVC's end move towards the labels'. Any other number changes only
+    The walls' thickness and the SVC's end are read from the labels. Any other number changes only
     if that improves the drafts of those samples, since the networks may have learned the same
     already. Nothing more is tried after the `deadline`, which is by `time.monotonic`.
     """
@@ -165,12 +165,13 @@ def _svc_mm(parent: float | None, labels: Sequence[LabelMap]) -> float | None:
 
 
 def _typical(parent: float | None, drawn: list[float], spread: float) -> float | None:
-    """The labels' median. The parent counts as one more, unless it is plainly unlike them."""
+    """The labels' median, if it differs from the parent's by more than chance would have it."""
     if not drawn:
         return parent
-    if parent is not None and abs(np.median(drawn) - parent) < 2 * spread / math.sqrt(len(drawn)):
-        drawn = [*drawn, parent]
-    return round(float(np.median(drawn)), 2)
+    median = round(float(np.median(drawn)), 2)
+    if parent is not None and abs(median - parent) < 2 * spread / math.sqrt(len(drawn)):
+        return parent
+    return median
 
 
 def _measured(labels: Sequence[LabelMap], atrium: Atrium) -> Convention:
