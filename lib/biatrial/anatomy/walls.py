@@ -104,8 +104,9 @@ def _discs(along: float, across: float) -> dict[float, float]:
     That is less than the radius, and by up to half a pixel.
     """
     pixel = max(along, across)
-    radii = np.arange(pixel + 1e-4, THICKEST_MM + pixel, 0.1)
-    x, y = np.meshgrid(*(np.arange(0, radii[-1], step) for step in (along, across)))
+    x, y = np.meshgrid(*(np.arange(0, THICKEST_MM + pixel, step) for step in (along, across)))
+    radii = np.unique(np.hypot(x, y).round(4)) + 1e-4
+    radii = radii[(radii >= pixel) & (radii < THICKEST_MM + pixel)]
     angles = np.linspace(0, np.pi / 2, 32)
     reach = np.outer(x, np.cos(angles)) + np.outer(y, np.sin(angles))
     means = [reach[np.hypot(x, y).ravel() <= radius].max(0).mean() for radius in radii]

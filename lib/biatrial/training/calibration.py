@@ -114,9 +114,15 @@ def calibrated(
         old, new = parent[atrium].wall_mm, best[atrium].wall_mm
         return round(max(parent[atrium].inset_mm + (new - old if old and new else 0), 0), 1)
 
+    def no_thinner(atrium: Atrium) -> float | None:
+        old, new = parent[atrium].wall_mm, best[atrium].wall_mm
+        return max(old, new) if old and new else new
+
     attempt("inset_mm", lambda _: 0.0)
     attempt("inset_mm", lambda a: parent[a].inset_mm)
     attempt("inset_mm", inset)
+    # Around an unsure edge, a ring that is a little too thick can fit better than a true one.
+    attempt("wall_mm", no_thinner)
     for steps in (-1, 1):
         attempt("valve_mm", partial(valve, steps=steps))
     attempt("valve_mm", lambda a: valve(a, 2 * np.sign(best[a].valve_mm - parent[a].valve_mm)))
