@@ -30,7 +30,7 @@ from biatrial.volumes.volume import LabelMap
 
 _MOST_TRIED, _MOST_MEASURED = 3, 9
 # A parent's setting is kept unless another gains more than this, as it may on one scan by chance.
-_CHANCE_GAIN = 0.012
+_CHANCE_GAIN = 0.016
 # Standard deviations among one site's labels, also of one patient.
 _WALL_SPREAD_MM, _SVC_SPREAD_MM = 0.4, 6
 _VALVE_STEP_MM, _FARTHEST_VALVE_MM = 3, 12
@@ -158,7 +158,9 @@ def _label_of(case: Case) -> LabelMap:
 
 def _wall_mm(parent: float | None, labels: Sequence[LabelMap], atrium: Atrium) -> float | None:
     drawn = [thickness_of(label, atrium) for label in labels if label.counts[atrium.wall]]
-    return _typical(parent, drawn, _WALL_SPREAD_MM)
+    # A ring that is a little too thick costs far less than one that is a little too thin.
+    is_thicker = bool(parent and drawn and np.median(drawn) > parent)
+    return _typical(parent, drawn, 0 if is_thicker else _WALL_SPREAD_MM)
 
 
 def _svc_mm(parent: float | None, labels: Sequence[LabelMap]) -> float | None:
