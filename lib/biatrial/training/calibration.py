@@ -30,7 +30,7 @@ from biatrial.volumes.volume import LabelMap
 
 _MOST_TRIED, _MOST_MEASURED = 3, 9
 # A parent's setting is kept unless another gains more than this, as it may on one scan by chance.
-_CHANCE_GAIN = 0.016
+_CHANCE_GAIN, _CHANCE_GAIN_OF_REACH = 0.012, 0.018
 # Standard deviations among one site's labels, also of one patient.
 _WALL_SPREAD_MM, _SVC_SPREAD_MM = 0.4, 6
 _VALVE_STEP_MM, _FARTHEST_VALVE_MM = 3, 12
@@ -92,14 +92,14 @@ def calibrated(
     best = {a: _with(parent[a], wall_mm=_wall_mm(parent[a].wall_mm, labels, a)) for a in Atrium}
     top = dict.fromkeys(Atrium, -1.0)
 
-    def attempt(name: str, value: Callable[[Atrium], Any]) -> None:
+    def attempt(name: str, value: Callable[[Atrium], Any], chance: float = _CHANCE_GAIN) -> None:
         """The two sides hardly affect each other, so both are tried at once."""
         tried = {atrium: _with(best[atrium], **{name: value(atrium)}) for atrium in Atrium}
         if time.monotonic() < deadline and (tried != best or min(top.values()) < 0):
             scores = np.mean([trial.scores(_protocol(tried, svc_mm)) for trial in trials], axis=0)
             for atrium, score in zip(Atrium, scores, strict=True):
                 is_kept = getattr(best[atrium], name) == getattr(parent[atrium], name)
-                if score > top[atrium] + is_kept * _CHANCE_GAIN / math.sqrt(len(trials)):
+                if score > top[atrium] + is_kept * chance / math.sqrt(len(trials)):
                     best[atrium], top[atrium] = tried[atrium], score
 
     def valve(atrium: Atrium, steps: float) -> float:
@@ -128,7 +128,7 @@ def calibrated(
     attempt("valve_mm", lambda a: valve(a, 2 * np.sign(best[a].valve_mm - parent[a].valve_mm)))
     attempt("valve_normal", lambda a: drawn[a].valve_normal)
     attempt("reach_mm", lambda _: None)
-    attempt("reach_mm", lambda a: drawn[a].reach_mm)
+    attempt("reach_mm", lambda a: drawn[a].reach_mm, _CHANCE_GAIN_OF_REACH)
     for factor in (1 / _ODDS_FACTOR, _ODDS_FACTOR):
         attempt("wall_odds", partial(odds, factor=factor))
 
